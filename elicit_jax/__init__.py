@@ -8,10 +8,10 @@ from . import entropies as entropies
 from . import properties as properties
 from .contract import average as average
 from .entropies import Entropy as Entropy
+from .families import Normal as Normal
 from .forecasts import Bernoulli as Bernoulli
 from .forecasts import Categorical as Categorical
 from .forecasts import Ensemble as Ensemble
-from .forecasts import Normal as Normal
 from .forecasts import Quantiles as Quantiles
 from .properties import Property as Property
 from .properties import elicit as elicit

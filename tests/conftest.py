@@ -4,6 +4,7 @@ from pathlib import Path
 import hypothesis
 import jax
 import pytest
+from jax._src import compiler
 
 # Several workers share one GPU, if there is one.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
@@ -13,6 +14,22 @@ hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=40, database=None
 )
 hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _compile_quickly(request, monkeypatch):
+    """Compiling takes most of the suite's time, and these options halve it."""
+    if request.node.get_closest_marker("optimised") or jax.default_backend() != "cpu":
+        return
+    quick = {"xla_backend_optimization_level": 0, "xla_cpu_parallel_codegen_split_count": 1}
+    if jax.__version_info__ < (0, 11):
+        quick["xla_cpu_use_fusion_emitters"] = False
+    usual = compiler.get_compile_options
+    monkeypatch.setattr(
+        compiler,
+        "get_compile_options",
+        lambda **given: usual(**{**given, "env_options_overrides": quick}),
+    )
 
 
 @pytest.fixture

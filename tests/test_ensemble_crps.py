@@ -10,6 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import elicit_jax as ej
 
+pytestmark = pytest.mark.optimised
+
 ESTIMATORS = {"ecdf": 0.0, "fair": 1.0, 0.9: 0.9}
 
 

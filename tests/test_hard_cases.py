@@ -10,6 +10,7 @@ import pytest
 
 import elicit_jax as ej
 
+pytestmark = pytest.mark.optimised
 CASES = [
     json.loads(line)
     for line in Path(__file__).with_name("hard_cases.jsonl").read_text().splitlines()

@@ -12,6 +12,8 @@ from numpy.testing import assert_allclose
 import elicit_jax as ej
 from elicit_jax.kernels import _crps, _numpy_sort, _plain, _unrolled
 
+pytestmark = pytest.mark.optimised
+
 
 @pytest.fixture(autouse=True)
 def on_cpu():

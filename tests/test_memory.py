@@ -7,6 +7,8 @@ import pytest
 
 import elicit_jax as ej
 
+pytestmark = pytest.mark.optimised
+
 
 def temporaries_per_input_byte(loss, *shapes):
     arrays = [jax.ShapeDtypeStruct(shape, np.float32) for shape in shapes]

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array
 
 from ._arrays import Data, Shape
 
@@ -55,23 +55,3 @@ class Forecast(eqx.Module):
     def likely_outcome(self) -> Data:
         """An outcome at which every score is finite, to stand in for masked cases."""
         return 0.0
-
-
-class Family(Forecast):
-    """A parametric law on the real line."""
-
-    @abc.abstractmethod
-    def crps(self, outcome: Float[Array, "*batch"]) -> Float[Array, "*batch"]:
-        """The integral over `t` of `(cdf(t) - 1{outcome <= t})^2`."""
-
-    @abc.abstractmethod
-    def log_density(self, outcome: Float[Array, "*batch"]) -> Float[Array, "*batch"]:
-        """The logarithm of the density at the outcome."""
-
-    @abc.abstractmethod
-    def error_and_spread(self, outcome: Float[Array, "*batch"]) -> tuple[Array, Array]:
-        """`outcome - mean` and the standard deviation."""
-
-    @abc.abstractmethod
-    def density_requirements(self) -> list[Requirement]:
-        """What a valid forecast must also satisfy to have a density."""

@@ -1,15 +1,15 @@
 """The named scores. Each is a loss: `score(forecast, outcome)`, unreduced, lower is better."""
 
 from ._classes import brier_score as brier_score
-from ._classes import power_score as power_score
-from ._classes import pseudospherical_score as pseudospherical_score
-from ._classes import quadratic_score as quadratic_score
 from ._classes import rps as rps
-from ._classes import spherical_score as spherical_score
 from ._crps import crps as crps
 from ._density import hyvarinen_score as hyvarinen_score
 from ._density import log_score as log_score
 from ._moments import dawid_sebastiani_score as dawid_sebastiani_score
+from ._norms import power_score as power_score
+from ._norms import pseudospherical_score as pseudospherical_score
+from ._norms import quadratic_score as quadratic_score
+from ._norms import spherical_score as spherical_score
 from ._quantiles import WisParts as WisParts
 from ._quantiles import interval_score as interval_score
 from ._quantiles import quantile_score as quantile_score

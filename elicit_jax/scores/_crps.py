@@ -7,7 +7,8 @@ import numpy as np
 from jaxtyping import Array
 
 from ..contract import Formula, score_cases
-from ..forecasts import Data, Ensemble, Family, Requirement, omits_nan
+from ..families import Family
+from ..forecasts import Data, Ensemble, Requirement, omits_nan
 from ..kernels import ensemble_crps, ensemble_crps_in_numpy, is_worth_sorting_once, weighted_crps
 
 _FAIRNESS = {"ecdf": 0.0, "fair": 1.0}
@@ -57,7 +58,7 @@ def _fairness(estimator: str | float) -> float:
 
 def _crps(forecast: Ensemble | Family, outcome: Array, fairness: float, omit_nan: bool) -> Array:
     if isinstance(forecast, Family):
-        return forecast.crps(outcome)
+        return forecast._crps(outcome)
     if forecast.weights is None and not is_worth_sorting_once(forecast.members, outcome):
         return ensemble_crps(forecast.members, outcome, fairness, omit_nan)
     return weighted_crps(*forecast.empirical_law(omit_nan), outcome, fairness)

@@ -5,7 +5,8 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from ..contract import Formula, score_cases
-from ..forecasts import ClassForecast, Data, Family, Forecast, Requirement
+from ..families import Family
+from ..forecasts import ClassForecast, Data, Forecast, Requirement
 
 
 def log_score(
@@ -30,12 +31,12 @@ def hyvarinen_score(forecast: Family, outcome: Data, *, where: Data | None = Non
 
 
 def density_requirements(forecast: Forecast, *_: object) -> list[Requirement]:
-    return forecast.density_requirements() if isinstance(forecast, Family) else []
+    return forecast._density_requirements() if isinstance(forecast, Family) else []
 
 
 def _log(forecast: ClassForecast | Family, outcome: Array) -> Array:
     if isinstance(forecast, Family):
-        return -forecast.log_density(outcome)
+        return -forecast._log_density(outcome)
     return 0 - forecast.log_prob(outcome)  # a certain forecast scores 0, not -0
 
 
@@ -43,7 +44,7 @@ def _hyvarinen(forecast: Family, outcome: Array) -> Array:
     ones = jnp.ones_like(outcome)
 
     def log_density_and_slope(y: Array) -> tuple[Array, Array]:
-        return jax.jvp(forecast.log_density, (y,), (ones,))
+        return jax.jvp(forecast._log_density, (y,), (ones,))
 
     (_, slope), (_, curvature) = jax.jvp(log_density_and_slope, (outcome,), (ones,))
     return 2 * curvature + slope**2

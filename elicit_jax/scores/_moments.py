@@ -5,7 +5,8 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from ..contract import Formula, score_cases
-from ..forecasts import Data, Ensemble, Family, omits_nan
+from ..families import Family
+from ..forecasts import Data, Ensemble, omits_nan
 from ..numerics import divide, is_heaviest, one_minus_squares
 from ._density import density_requirements
 
@@ -36,7 +37,7 @@ def _dawid_sebastiani(
     forecast: Ensemble | Family, outcome: Array, ddof: int, omit_nan: bool
 ) -> Array:
     if isinstance(forecast, Family):
-        error, spread = forecast.error_and_spread(outcome)
+        error, spread = forecast._error_and_spread(outcome)
     else:
         error, spread = _error_and_spread(*forecast.empirical_law(omit_nan), outcome, ddof)
     return divide(error, spread) ** 2 + 2 * jnp.log(spread)

@@ -6,9 +6,19 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from ..forecasts import (
+    NON_NEGATIVE,
+    REAL,
+    Data,
+    Requirement,
+    Shape,
+    as_data,
+    parameter,
+    shape_of,
+    share_batch,
+)
 from ..numerics import divide
-from ._arrays import Data, Shape, as_data, shape_of, share_batch
-from ._base import Family, Requirement
+from ._family import Family
 
 Batch = Float[Array, "*batch"]
 
@@ -21,8 +31,8 @@ class Normal(Family):
     A scale of 0 is a point forecast, which has a CRPS but no density.
     """
 
-    loc: Data
-    scale: Data
+    loc: Data = parameter(REAL)
+    scale: Data = parameter(NON_NEGATIVE)
 
     def __init__(self, loc: Data, scale: Data) -> None:
         parameters = {"loc": as_data(loc, "loc"), "scale": as_data(scale, "scale")}
@@ -35,20 +45,20 @@ class Normal(Family):
     def requirements(self, outcome: Array, eps: float) -> list[Requirement]:
         return [Requirement("scale", "not be negative", self.scale < 0, self.scale)]
 
-    def density_requirements(self) -> list[Requirement]:
+    def _density_requirements(self) -> list[Requirement]:
         return [Requirement("scale", "be positive for this score", self.scale == 0, self.scale)]
 
     def likely_outcome(self) -> Data:
         return self.loc
 
-    def crps(self, outcome: Batch) -> Batch:
+    def _crps(self, outcome: Batch) -> Batch:
         return _crps(outcome - self.loc, self.scale)
 
-    def log_density(self, outcome: Batch) -> Batch:
+    def _log_density(self, outcome: Batch) -> Batch:
         z = divide(outcome - self.loc, self.scale)
         return -z * (z / 2) - jnp.log(self.scale) - math.log(2 * math.pi) / 2
 
-    def error_and_spread(self, outcome: Batch) -> tuple[Array, Array]:
+    def _error_and_spread(self, outcome: Batch) -> tuple[Array, Array]:
         return outcome - self.loc, self.scale
 
 

@@ -1,0 +1,46 @@
+"""The values that a forecast's parameter may take, declared on its field."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax.scipy.special import logit
+from jaxtyping import Array
+
+
+@dataclasses.dataclass(frozen=True)
+class Domain:
+    need: str
+    """Completes the sentence "`argument` must ..."."""
+    excludes: Callable[[Array], Array] | None
+    """Which entries are invalid. NaN is missing, and never is."""
+    typical: float
+    """A valid value, to stand in for masked cases."""
+    to_free: Callable[[Array], Array] | None = None
+    """Maps the interior onto the real line. `None` for a parameter that is given, not estimated."""
+    from_free: Callable[[Array], Array] | None = None
+
+
+REAL = Domain("be a number", None, 0.0, jnp.positive, jnp.positive)
+NON_NEGATIVE = Domain("not be negative", lambda x: x < 0, 1.0, jnp.log, jnp.exp)
+POSITIVE = Domain(
+    "be positive and finite", lambda x: (x <= 0) | (x == jnp.inf), 3.0, jnp.log, jnp.exp
+)
+PROBABILITY = Domain("lie in [0, 1]", lambda x: (x < 0) | (x > 1), 0.25, logit, jax.nn.sigmoid)
+COUNT = Domain(
+    "be a whole number, not negative", lambda x: (x < 0) | (jnp.floor(x) < x) | (x == jnp.inf), 3.0
+)
+
+
+def parameter(domain: Domain) -> Any:
+    """A field of a forecast whose entries lie in `domain`."""
+    return eqx.field(metadata={"domain": domain})
+
+
+def domains_of(module: eqx.Module) -> dict[str, Domain]:
+    """The module's own declared parameters, by name, apart from those that are `None`."""
+    declared = ((f.name, f.metadata.get("domain")) for f in dataclasses.fields(module))
+    return {name: own for name, own in declared if own and getattr(module, name) is not None}
