@@ -22,21 +22,31 @@ def cases(keep):
 
 
 def prepare(case):
-    """The case's NumPy arrays, and its score as a function of them."""
-    fields = {**case["forecast"], "outcome": case["outcome"]}
-    kind = fields.pop("type")
-    static = {"levels": fields.pop("levels")} if "levels" in fields else {}
-    dtypes = {"outcome": "int32"} if kind == "Categorical" else case.get("int_inputs", {})
-    arrays = {
-        name: np.array(value, float).astype(dtypes.get(name, case["dtype"]))
-        for name, value in fields.items()
-    }
+    """The case's NumPy arrays by dotted path, and its score as a function of them."""
+    is_labelled = case["forecast"]["type"] == "Categorical"
+    dtypes = {"outcome": "int32"} if is_labelled else case.get("int_inputs", {})
 
-    def score(outcome, **parameters):
-        forecast = getattr(ej, kind)(**parameters, **static)
-        return getattr(ej, case["score"])(forecast, outcome, **case["options"])
+    def flat(fields, prefix=""):
+        for name, value in fields.items():
+            if isinstance(value, dict):
+                yield from flat(value, f"{prefix}{name}.")
+            elif name not in ("type", "levels"):
+                yield prefix + name, np.array(value, float).astype(dtypes.get(name, case["dtype"]))
 
-    return arrays, score
+    def build(fields, arrays, prefix=""):
+        arguments = {
+            name: build(value, arrays, f"{prefix}{name}.")
+            if isinstance(value, dict)
+            else arrays.get(prefix + name, value)
+            for name, value in fields.items()
+        }
+        return getattr(ej, arguments.pop("type"))(**arguments)
+
+    def score(outcome, **arrays):
+        forecast = build(case["forecast"], arrays)
+        return getattr(ej, case["score"])(forecast, outcome, **case.get("options", {}))
+
+    return dict(flat({**case["forecast"], "outcome": case["outcome"]})), score
 
 
 @cases(lambda case: "value" in case)

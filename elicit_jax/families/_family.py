@@ -1,27 +1,199 @@
-"""Parametric laws on the real line."""
+"""What every parametric law offers its users, and the formulas that it supplies for that."""
 
 import abc
+import functools
+from typing import Any, Self
 
-from jaxtyping import Array, Float
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, PRNGKeyArray
 
-from ..forecasts import Forecast, Requirement
+from ..contract import Formula, score_cases
+from ..forecasts import Data, Forecast, Requirement, Shape, as_data, domains_of, shape_of
+from ..numerics.special import exp_or_zero, log1mexp, log_add
+from . import _integrals, _inversion
+from ._parameters import rebuilt
+from ._per_case import Batch, Pair, per_case
+
+Needs = list[Requirement]
 
 
 class Family(Forecast):
-    """A parametric law on the real line."""
+    """A parametric law on the real line. Its methods follow the rules for every score."""
+
+    def cdf(self, x: Data) -> Data:
+        """`P(X <= x)`. `x` broadcasts against the batch."""
+        return self._at(_CDF, x)
+
+    def quantile(self, level: Data) -> Data:
+        """The least value whose `cdf` reaches `level`, which broadcasts against the batch."""
+        return self._at(_QUANTILE, level)
+
+    def mean(self) -> Data:
+        """The mean: infinite if one tail is too heavy for it, and NaN if both are."""
+        return self._at(_MEAN, 0.0)
+
+    def variance(self) -> Data:
+        """The variance, which is infinite if a tail is too heavy for it."""
+        return self._at(_VARIANCE, 0.0)
+
+    def sample(self, key: PRNGKeyArray, shape: int | Shape = ()) -> Array:
+        """Draws of shape `[*shape, *batch]`. They are quantiles, and so differentiable."""
+        shape = (shape,) if isinstance(shape, int) else tuple(shape)
+        dtype = jnp.promote_types(jnp.result_type(*jax.tree.leaves(self), float), jnp.float32)
+        uniform = jax.random.uniform(key, shape + self.batch_shape, dtype)
+        return self.quantile(uniform + jnp.finfo(dtype).eps / 2)  # off both ends of the support
+
+    def _at(self, formula: Formula, x: Data) -> Data:
+        x = as_data(x, "x")
+        shape = jnp.broadcast_shapes(shape_of(x), self.batch_shape)
+        if shape not in (shape_of(x), self.batch_shape):
+            x = (jnp if isinstance(x, jax.Array) else np).broadcast_to(x, shape)
+        return score_cases(formula, self, x, None)
+
+    @property
+    def batch_shape(self) -> Shape:
+        return shape_of(jax.tree.leaves(self)[0])
+
+    def requirements(self, outcome: Array, eps: float) -> Needs:
+        fields = ((name, own, getattr(self, name)) for name, own in domains_of(self).items())
+        return [
+            Requirement(n, own.need, own.excludes(x), x) for n, own, x in fields if own.excludes
+        ]
+
+    def is_missing(self) -> Bool[Array, "*batch"]:
+        ndim = len(self.batch_shape)
+        missing = (jnp.isnan(leaf).any(range(ndim, leaf.ndim)) for leaf in jax.tree.leaves(self))
+        return functools.reduce(jnp.logical_or, missing)
+
+    def placeholder(self) -> Self:
+        inner = {name: own.placeholder() for name, own in vars(self).items() if _is_family(own)}
+        domains = domains_of(self).items()
+        typical = {name: jnp.full_like(getattr(self, name), own.typical) for name, own in domains}
+        return rebuilt(self, **inner, **typical)
+
+    def _zeros(self) -> Batch:
+        """With the batch's shape, dtype and sharding."""
+        first = jax.tree.leaves(self)[0]
+        return jnp.zeros_like(first[(..., *[0] * (first.ndim - len(self.batch_shape)))])
+
+    # The formulas. Each takes and returns floating arrays, and is safe to differentiate.
 
     @abc.abstractmethod
-    def _crps(self, outcome: Float[Array, "*batch"]) -> Float[Array, "*batch"]:
-        """The integral over `t` of `(cdf(t) - 1{outcome <= t})^2`."""
+    def _log_density(self, x: Batch) -> Batch:
+        """The logarithm of the probability at an atom, and of the density elsewhere."""
 
     @abc.abstractmethod
-    def _log_density(self, outcome: Float[Array, "*batch"]) -> Float[Array, "*batch"]:
-        """The logarithm of the density at the outcome."""
+    def _log_tails(self, x: Batch) -> Pair:
+        """`ln P(X <= x)` and `ln P(X > x)`, each accurate where it is the smaller."""
 
     @abc.abstractmethod
-    def _error_and_spread(self, outcome: Float[Array, "*batch"]) -> tuple[Array, Array]:
-        """`outcome - mean` and the standard deviation."""
+    def _support(self) -> tuple[Any, Any]:
+        """The least and the greatest value, or infinities."""
 
-    @abc.abstractmethod
-    def _density_requirements(self) -> list[Requirement]:
+    def _quantile(self, below: Batch, above: Batch) -> Batch:
+        """The quantile at the level `below`, whose complement is `above`."""
+        return _inversion.quantile(self, below, above)
+
+    def _crps(self, outcome: Batch) -> Batch:
+        return _integrals.crps(self, outcome)
+
+    def _error_and_spread(self, outcome: Batch) -> Pair:
+        """`outcome - mean` and the standard deviation, where these exist."""
+        return _integrals.error_and_spread(self, outcome)
+
+    def _log_power_integral(self, gamma: Batch) -> Batch:
+        """`ln ∫ p^gamma`, where atoms count with their probabilities."""
+        return _integrals.log_power_integral(self, gamma)
+
+    def _moment_requirements(self, order: int) -> tuple[Needs, Needs]:
+        """What the lower and the upper tail need for this moment to be finite."""
+        return [], []
+
+    def _density_requirements(self) -> Needs:
         """What a valid forecast must also satisfy to have a density."""
+        return []
+
+    def _smoothness_requirements(self) -> Needs | None:
+        """What makes the Fisher information finite, or `None` if nothing does."""
+        return None
+
+    def _kinks(self) -> list[Array]:
+        """Points inside the support where quadrature should break, each `[count, *batch]`."""
+        return []
+
+    def _moved(self, origin: Batch) -> Self | None:
+        """The law of `X - origin`, if that is of this family."""
+        return None
+
+    @property
+    def _has_atoms(self) -> bool:
+        return self._is_discrete
+
+    @property
+    def _is_discrete(self) -> bool:
+        return False
+
+    def _nearest_atom(self, x: Batch) -> Batch:
+        """The closest point that counts by its probability, or an infinity."""
+        return jnp.round(x) if self._is_discrete else jnp.full_like(x, jnp.inf)
+
+    def _next_atom(self, x: Batch) -> Batch:
+        """For a discrete law: a point above `x`, with no atom in between."""
+        return jnp.floor(x) + 1
+
+    def _is_atom(self, x: Batch) -> Bool[Array, "*batch"]:
+        return (self._nearest_atom(x) == x) & jnp.isfinite(x)
+
+    @per_case
+    def _log_tails_before(self, x: Batch) -> Pair:
+        """`ln P(X < x)` and `ln P(X >= x)`."""
+        below, above = self._log_tails(x)
+        if not self._has_atoms:
+            return below, above
+        mass = jnp.where(self._is_atom(x), self._log_density(x), -jnp.inf)
+        is_least = (below == -jnp.inf) | (x <= self._support()[0])
+        before = jnp.where(is_least, -jnp.inf, below + log1mexp(mass - below))
+        return before, jnp.where(is_least, 0, log_add(above, mass))
+
+
+def _is_family(value: Any) -> bool:
+    return isinstance(value, Family)
+
+
+def _lacks_moment(family: Family, order: int) -> list[Any]:
+    sides = family._moment_requirements(order)
+    return [functools.reduce(jnp.logical_or, (r.violated for r in side), False) for side in sides]
+
+
+@per_case
+def _cdf(family: Family, x: Batch) -> Batch:
+    return exp_or_zero(family._log_tails(x)[0])
+
+
+def _quantile(family: Family, level: Batch) -> Batch:
+    return family._quantile(level, 1 - level)
+
+
+def _level_requirements(_family: Family, level: Batch) -> Needs:
+    return [Requirement("level", "lie in [0, 1]", (level < 0) | (level > 1), level)]
+
+
+@per_case
+def _mean(family: Family, zero: Batch) -> Batch:
+    below, above = _lacks_moment(family, 1)
+    infinite = jnp.where(below, -jnp.inf, 0) + jnp.where(above, jnp.inf, 0)
+    return jnp.where(below | above, infinite, zero - family._error_and_spread(zero)[0])
+
+
+@per_case
+def _variance(family: Family, zero: Batch) -> Batch:
+    below, above = _lacks_moment(family, 2)
+    return jnp.where(below | above, jnp.inf, family._error_and_spread(zero)[1] ** 2)
+
+
+_CDF = Formula("cdf", _cdf, (Family,))
+_QUANTILE = Formula("quantile", _quantile, (Family,), _level_requirements)
+_MEAN = Formula("mean", _mean, (Family,))
+_VARIANCE = Formula("variance", _variance, (Family,))

@@ -4,80 +4,65 @@ import math
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jax.scipy.special import ndtri
 
-from ..forecasts import (
-    NON_NEGATIVE,
-    REAL,
-    Data,
-    Requirement,
-    Shape,
-    as_data,
-    parameter,
-    shape_of,
-    share_batch,
-)
-from ..numerics import divide
-from ._family import Family
+from ._family import Needs
+from ._location_scale import Areas
+from ._per_case import Batch, Pair
+from ._symmetric import Symmetric
 
-Batch = Float[Array, "*batch"]
-
-_FAR = 40.0  # this many scales out, the density is 0 and erf is 1 even in float64
+_LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
+_ASYMPTOTIC = 12.0  # erfc underflows in float32 a little beyond
 
 
-class Normal(Family):
+def _density(z: Batch) -> Batch:
+    return jnp.exp(-z * z / 2) / math.sqrt(2 * math.pi)
+
+
+def _tail(z: Batch) -> Batch:
+    return jax.lax.erfc(z / math.sqrt(2)) / 2
+
+
+class Normal(Symmetric):
     """Normal forecasts with mean `loc` and standard deviation `scale`, each `[*batch]`.
 
     A scale of 0 is a point forecast, which has a CRPS but no density.
     """
 
-    loc: Data = parameter(REAL)
-    scale: Data = parameter(NON_NEGATIVE)
+    def _smoothness_requirements(self) -> Needs:
+        return []
 
-    def __init__(self, loc: Data, scale: Data) -> None:
-        parameters = {"loc": as_data(loc, "loc"), "scale": as_data(scale, "scale")}
-        self.loc, self.scale = share_batch(parameters)
+    @staticmethod
+    def _unit_crps_slopes(z: Batch) -> Pair:
+        return jax.lax.erf(z / math.sqrt(2)), 2 * _density(z) - 1 / math.sqrt(math.pi)
 
-    @property
-    def batch_shape(self) -> Shape:
-        return shape_of(self.loc)
+    @staticmethod
+    def _unit_log_density(z: Batch) -> Batch:
+        return -z * (z / 2) - _LOG_ROOT_TWO_PI
 
-    def requirements(self, outcome: Array, eps: float) -> list[Requirement]:
-        return [Requirement("scale", "not be negative", self.scale < 0, self.scale)]
+    @staticmethod
+    def _log_upper_tail(z: Batch) -> Batch:
+        is_far, inverse = z > _ASYMPTOTIC, 1 / z
+        mills = 1.0
+        for n in range(5 if z.dtype == jnp.float32 else 16, 0, -1):
+            mills = 1 - (2 * n - 1) * (inverse * inverse) * mills
+        exponent = jnp.where(is_far, Normal._unit_log_density(z), 0)
+        return exponent + jnp.log(jnp.where(is_far, mills * inverse, _tail(z)))
 
-    def _density_requirements(self) -> list[Requirement]:
-        return [Requirement("scale", "be positive for this score", self.scale == 0, self.scale)]
+    @staticmethod
+    def _upper_quantile(tail: Batch) -> Batch:
+        return -ndtri(tail)
 
-    def likely_outcome(self) -> Data:
-        return self.loc
+    @staticmethod
+    def _unit_areas(z: Batch) -> Areas:
+        tail, density = _tail(z), _density(z)
+        squares = tail * (2 * density - z * tail) - _tail(math.sqrt(2) * z) / math.sqrt(math.pi)
+        return tail, density - z * tail, squares
 
-    def _crps(self, outcome: Batch) -> Batch:
-        return _crps(outcome - self.loc, self.scale)
+    @staticmethod
+    def _unit_moments() -> tuple[float, float]:
+        return 0.0, 1.0
 
-    def _log_density(self, outcome: Batch) -> Batch:
-        z = divide(outcome - self.loc, self.scale)
-        return -z * (z / 2) - jnp.log(self.scale) - math.log(2 * math.pi) / 2
-
-    def _error_and_spread(self, outcome: Batch) -> tuple[Array, Array]:
-        return outcome - self.loc, self.scale
-
-
-def _crps_slopes(error: Batch, scale: Batch) -> tuple[Batch, Batch]:
-    far = jnp.abs(error) >= _FAR * scale
-    z = divide(jnp.where(far, _FAR * jnp.sign(error), error), jnp.where(far, 1, scale))
-    twice_density = math.sqrt(2 / math.pi) * jnp.exp(-z * z / 2)
-    return jax.lax.erf(z / math.sqrt(2)), twice_density - 1 / math.sqrt(math.pi)
-
-
-@jax.custom_jvp
-def _crps(error: Batch, scale: Batch) -> Batch:
-    # The score is 1-homogeneous, so it is the sum of each argument times its slope (Euler).
-    by_error, by_scale = _crps_slopes(error, scale)
-    return error * by_error + scale * by_scale
-
-
-@_crps.defjvp
-def _crps_jvp(primals: tuple[Batch, Batch], tangents: tuple[Batch, Batch]) -> tuple[Batch, Batch]:
-    # Autodiff would add terms of size z that cancel.
-    by_error, by_scale = _crps_slopes(*primals)
-    return _crps(*primals), by_error * tangents[0] + by_scale * tangents[1]
+    @staticmethod
+    def _unit_log_power_integral(gamma: Batch) -> Batch:
+        return (1 - gamma) * _LOG_ROOT_TWO_PI - jnp.log(gamma) / 2

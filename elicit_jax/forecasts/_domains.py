@@ -25,7 +25,7 @@ class Domain:
 
 
 REAL = Domain("be a number", None, 0.0, jnp.positive, jnp.positive)
-NON_NEGATIVE = Domain("not be negative", lambda x: x < 0, 1.0, jnp.log, jnp.exp)
+NON_NEGATIVE = Domain("not be negative", lambda x: x < 0, 0.25, jnp.log, jnp.exp)
 POSITIVE = Domain(
     "be positive and finite", lambda x: (x <= 0) | (x == jnp.inf), 3.0, jnp.log, jnp.exp
 )

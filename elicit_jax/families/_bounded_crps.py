@@ -1,0 +1,94 @@
+"""The CRPS of a censored or truncated law, from the areas under its base's tails.
+
+Between the bounds the cdf is a line in the base's nearer tail, so on each side of the base's `loc`
+the score integrates the square of a line.
+"""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+
+from ..numerics.special import clamp, exp_or_zero, with_slopes
+from ._location_scale import FAR, Areas, standardised
+from ._per_case import Batch, Pair, per_case
+
+
+class _Cut(NamedTuple):
+    """A point clipped to one side of `loc`, the tail that runs outwards from it, and its areas."""
+
+    x: Batch
+    tail: Any
+    area: Any
+    squares: Any
+
+
+@per_case
+def closed_crps(family: Any, outcome: Batch) -> Pair:
+    """The CRPS and 0, or else 0 and 1 where too many digits cancel."""
+    base, zeros = family.base, jnp.zeros_like(outcome)
+    loc, scale, *shapes = base._placement()
+    ends = zip((family.lower, family.upper), family._support(), strict=True)
+    lower, upper = (zeros + (end if bound is None else bound) for bound, end in ends)
+    inside = clamp(outcome, lower, upper)
+
+    is_needed = family.lower is not None, True, family.upper is not None
+    distances = [
+        jnp.where((z := standardised(x - loc, scale)) < 0, -z, z) for x in (lower, inside, upper)
+    ]
+    found = iter(_areas(base, [d for d, own in zip(distances, is_needed, strict=True) if own]))
+    centre, nothing = base._unit_centre_areas(zeros, *shapes), (zeros,) * 3
+    least = nothing if base._is_symmetric else centre
+    areas = [
+        next(found) if own else end
+        for own, end in zip(is_needed, (least, least, nothing), strict=True)
+    ]
+
+    left, right = [], []
+    for x, own in zip((lower, inside, upper), areas, strict=True):
+        is_left, pairs = x < loc, list(zip(own, centre, strict=True))
+        on_left = [jnp.where(is_left, a, c) for a, c in pairs] if base._is_symmetric else nothing
+        left.append(_Cut(jnp.where(is_left, x, loc), *on_left))
+        right.append(
+            _Cut(jnp.where(is_left, loc, x), *(jnp.where(is_left, c, a) for a, c in pairs))
+        )
+
+    under = left[0].tail + (centre[0] - right[0].tail)
+    over = right[2].tail + (1 - centre[0] - left[2].tail)
+    between = (left[2].tail - left[0].tail) + (right[0].tail - right[2].tail)
+    low, high, slope = family._line(under, over, between)
+
+    value, size = jnp.sign(outcome - inside) * (outcome - inside), zeros
+    for near, far, width, offset, factor in [  # the integrand is (offset + factor * tail)²
+        (left[1], left[0], left[1].x - left[0].x, low, slope),
+        (left[2], left[1], left[2].x - left[1].x, 1 - low, -slope),
+        (right[0], right[1], right[1].x - right[0].x, 1 - high, -slope),
+        (right[1], right[2], right[2].x - right[1].x, high, slope),
+    ]:
+        flat = jnp.where((offset == 0) & jnp.isinf(width), 0, offset**2 * width)
+        cross, square = 2 * offset * factor * scale, factor**2 * scale
+        value += flat + cross * (near.area - far.area) + square * (near.squares - far.squares)
+        terms = flat + jnp.abs(cross * near.area) + jnp.abs(square * near.squares)
+        size += jnp.where(width == 0, 0, terms)
+
+    # A tail of size e^-t is known to about t eps, and its areas cancel by as much again.
+    size *= (1 + jnp.log(jnp.maximum(slope, 1))) ** 2
+    is_sound = size <= (512 if outcome.dtype == jnp.float32 else 2.0**17) * value
+    for need in base._moment_requirements(1.1)[1]:  # the areas diverge as the mean does
+        is_sound &= ~need.violated
+    is_sound |= jnp.isnan(outcome)
+    return jnp.where(is_sound, value, 0), 1 - is_sound.astype(value.dtype)
+
+
+def _areas(base: Any, distances: list[Batch]) -> list[Areas]:
+    _, _, *shapes = base._placement()
+    greatest = jnp.minimum(base._unit_support(*shapes)[1], FAR)
+
+    def slopes(areas: Areas, z: Batch, *shapes: Batch) -> list[Areas]:
+        return [(-exp_or_zero(base._unit_log_density(z, *shapes)), -areas[0], -(areas[0] ** 2))]
+
+    def at(z: Batch) -> Any:
+        areas = with_slopes(base._unit_areas, slopes)(clamp(z, 0, greatest), *shapes)
+        return tuple(jnp.where(z >= greatest, 0, own) for own in areas)
+
+    # A law with shapes has long formulas, which are then compiled once for all the points.
+    return list(zip(*at(jnp.stack(distances)), strict=True)) if shapes else list(map(at, distances))

@@ -1,0 +1,137 @@
+"""Distributions of other libraries, as families."""
+
+import math
+from collections.abc import Callable
+from typing import Any, Self
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+from ..forecasts import Data, Shape, as_data, shape_of
+from ..numerics.special import clamp, log1mexp, log_or_least
+from ._family import Family, Needs
+from ._location_scale import at_the_ends
+from ._panels import fixed_quantiles
+from ._per_case import Batch, Pair, per_case
+
+
+class Distribution(Family):
+    """Any law of one number that has `log_prob` and `cdf`, such as NumPyro's or Distrax's.
+
+    The object must be a pytree of its parameters, unless it is a single law. What is not its own
+    `log_prob` is found by quadrature of its `cdf`, and is no more accurate than that.
+    """
+
+    parameters: list[Data]
+    """The object's floating arrays with the batch axes first, and one that only holds the shape."""
+    rebuild: "_Rebuild" = eqx.field(static=True)
+
+    def __init__(self, obj: Any) -> None:
+        if not all(callable(getattr(obj, name, None)) for name in ("log_prob", "cdf")):
+            raise TypeError(f"`obj` needs `log_prob` and `cdf`, got {type(obj).__name__}.")
+        if tuple(getattr(obj, "event_shape", ())):
+            raise TypeError(
+                f"`obj` must be a law of one number, got event shape {obj.event_shape}."
+            )
+        batch = getattr(obj, "batch_shape", None)
+        batch = jax.eval_shape(obj.log_prob, 0.0).shape if batch is None else tuple(batch)
+        leaves, structure = jax.tree.flatten(obj)
+        arrays = [as_data(leaf, "obj") for leaf in leaves if _is_number(leaf)]
+        if batch and not arrays:
+            raise TypeError(f"`obj` must be a pytree to have a batch, got {type(obj).__name__}.")
+        self.parameters = [_with_batch(array, batch) for array in arrays] or [0.0]
+        fixed = tuple(None if _is_number(leaf) else leaf for leaf in leaves)
+        is_discrete = getattr(getattr(obj, "support", None), "is_discrete", False)
+        self.rebuild = _Rebuild(
+            structure,
+            fixed,
+            bool(is_discrete),
+            len(batch),
+            shape_of(self.parameters[0])[len(batch) :],
+        )
+
+    @property
+    def batch_shape(self) -> Shape:
+        shape = shape_of(self.parameters[0])
+        return shape[: len(shape) - len(self.rebuild.first_event)]
+
+    @property
+    def _is_discrete(self) -> bool:
+        return self.rebuild.is_discrete
+
+    def placeholder(self) -> Self:
+        return jax.tree.map(lambda leaf: jnp.full_like(leaf, 0.5), self)
+
+    def _smoothness_requirements(self) -> Needs | None:
+        return None if self._is_discrete else []
+
+    def _each_case(self, function: Callable[[Any, Array], Any], x: Any) -> Batch:
+        """`function(obj, x)` for one law at a time, so that the batch may be cut and joined."""
+
+        def one(parameters: list[Array], x: Array) -> Array:
+            # The object may remember its first batch shape, and broadcast to that.
+            return jnp.ravel(function(self.rebuild(parameters), x))[0].astype(x.dtype)
+
+        ndim, dtype = len(self.batch_shape), self.parameters[0].dtype
+        batch = jnp.broadcast_shapes(self.batch_shape, jnp.shape(x))
+        parameters = [jnp.broadcast_to(a, batch + a.shape[ndim:]) for a in self.parameters]
+        for _ in batch:
+            one = jax.vmap(one)
+        return one(parameters, jnp.broadcast_to(jnp.asarray(x, dtype), batch))
+
+    def _support(self) -> Pair:
+        def end(name: str, default: float) -> Batch:
+            return self._each_case(
+                lambda obj, _: getattr(getattr(obj, "support", None), name, default), 0.0
+            )
+
+        return end("lower_bound", -math.inf), end("upper_bound", math.inf)
+
+    def _kinks(self) -> list[Array]:
+        # An object need not say where its support ends.
+        eps = float(jnp.finfo(self.parameters[0].dtype).eps)
+        return [fixed_quantiles(self, eps, -eps)]
+
+    @per_case
+    def _log_density(self, x: Batch) -> Batch:
+        least, greatest = self._support()
+        is_outside = (x < least) | (x > greatest) | jnp.isinf(x)
+        if self._is_discrete:
+            is_outside |= jnp.floor(x) < x
+        return jnp.where(is_outside, -jnp.inf, self._each_case(lambda o, x: o.log_prob(x), x))
+
+    @per_case
+    def _log_tails(self, x: Batch) -> Pair:
+        least, greatest = self._support()
+        cdf = self._each_case(lambda obj, x: obj.cdf(x), jnp.floor(x) if self._is_discrete else x)
+        lower = log_or_least(clamp(cdf, 0, 1))
+        is_under = x < least if self._is_discrete else x <= least
+        return at_the_ends(is_under, x >= greatest, lower, log1mexp(lower))
+
+
+class _Rebuild(eqx.Module):
+    structure: Any
+    fixed: tuple[Any, ...]
+    is_discrete: bool
+    batch_ndim: int
+    first_event: Shape
+
+    def __call__(self, parameters: list[Array]) -> Any:
+        rest = iter(parameters)
+        return self.structure.unflatten(next(rest) if own is None else own for own in self.fixed)
+
+
+def _is_number(leaf: Any) -> bool:
+    return eqx.is_array_like(leaf) and not isinstance(leaf, bool)
+
+
+def _with_batch(array: Data, batch: Shape) -> Data:
+    """Axes beyond those of the batch, such as a mixture's components, belong to each case."""
+    shape = shape_of(array)
+    full = batch + shape[len(batch) :]
+    if shape == full:
+        return array
+    return (jnp if isinstance(array, jax.Array) else np).broadcast_to(array, full)

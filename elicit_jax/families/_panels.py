@@ -1,0 +1,60 @@
+"""Cutting a law's support into pieces on which it is smooth and changes at one scale."""
+
+from typing import TYPE_CHECKING
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from ..numerics.special import clamp
+from ._per_case import Batch
+
+if TYPE_CHECKING:
+    from ._family import Family
+
+Points = Float[Array, "count *batch"]
+
+
+def fixed_quantiles(family: "Family", *tails: float) -> Points:
+    """Quantiles without derivatives. A negative entry is the size of an upper tail."""
+    family = jax.lax.stop_gradient(family)
+    ones = family._zeros() + 1
+    below = jnp.stack([ones * (t if t > 0 else 1 + t) for t in tails])
+    above = jnp.stack([ones * (1 - t if t > 0 else -t) for t in tails])
+    return family._quantile(below, above)
+
+
+def landmarks(family: "Family") -> Points:
+    """The median, then in no order the ends, two far quantiles and the kinks."""
+    quantiles = fixed_quantiles(family, 0.5, 1e-3, -1e-3)
+    least, greatest = (jnp.zeros_like(quantiles[:1]) + end for end in family._support())
+    kinks = (clamp(points, least, greatest) for points in family._kinks())
+    return jnp.concatenate([quantiles, least, greatest, *kinks])
+
+
+def centred(family: "Family") -> tuple["Family", Batch, Points]:
+    """The law of `X - origin`, that origin and its landmarks.
+
+    Nodes near a large offset would be rounded to a coarse grid.
+    """
+    points = landmarks(family)
+    origin = jnp.where(jnp.abs(points[0]) > 4 * (points[2] - points[1]), points[0], 0)
+    moved = family._moved(origin)
+    if moved is None:
+        return family, jnp.zeros_like(origin), points
+    return moved, origin, points - origin
+
+
+def reach_of(points: Points) -> Batch:
+    """The unit in which the nodes of a half-line are laid out."""
+    finite = jax.lax.stop_gradient(jnp.where(jnp.isinf(points), points[0], points))
+    return (finite.max(0) - finite.min(0)) / 4
+
+
+def with_cut(edges: Points, cut: Batch) -> tuple[Points, Array]:
+    """Sorted edges with one more, and which of the panels between them lie above it."""
+    place = (edges < cut).sum(0)
+    index = jnp.expand_dims(jnp.arange(len(edges) + 1), range(1, edges.ndim))
+    kept, moved_up = (jnp.concatenate(p) for p in ([edges, edges[-1:]], [edges[:1], edges]))
+    merged = jnp.where(index < place, kept, jnp.where(index == place, cut, moved_up))
+    return merged, index[:-1] >= place

@@ -1,0 +1,40 @@
+"""The decorator that lets a family's formulas use the special functions."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from ..kernels._casewise import casewise
+
+Batch = Float[Array, "*batch"]
+Pair = tuple[Batch, Batch]
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def per_case(formula: F, *, is_large: bool = False) -> F:
+    """Run `formula(family, *arrays)` by `casewise`. Keyword arguments are static."""
+
+    @functools.wraps(formula)
+    def wrapped(family: Any, *arrays: Any, **static: Any) -> Any:
+        leaves, structure = jax.tree.flatten(family)
+        events = [leaf.shape[len(family.batch_shape) :] for leaf in leaves] + [()] * len(arrays)
+        given = [*leaves, *arrays]
+
+        def of_arrays(*flat: Array) -> Any:
+            own = structure.unflatten(flat[: len(leaves)])
+            return formula(own, *flat[len(leaves) :], **static)
+
+        dtype = jnp.result_type(*given)
+        return casewise(of_arrays, [jnp.asarray(a, dtype) for a in given], events, is_large)
+
+    return cast(F, wrapped)
+
+
+def per_case_large(formula: F) -> F:
+    """`per_case` for a formula that is slow to compile."""
+    return per_case(formula, is_large=True)

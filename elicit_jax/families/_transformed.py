@@ -1,0 +1,151 @@
+"""The law of an increasing function of a variable."""
+
+from collections.abc import Callable
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array
+
+from ..forecasts import Data, Requirement, Shape
+from ..numerics import call_isolated
+from ..numerics.special import first_where, with_slopes
+from ._bounded import check_base
+from ._family import Family, Needs
+from ._location_scale import at_the_ends
+from ._panels import fixed_quantiles
+from ._per_case import Batch, Pair, per_case
+
+Elementwise = Callable[[Array], Array]
+
+_CHECKED_LEVELS = (1e-4, 0.01, 0.1, 0.3, 0.5, -0.3, -0.1, -0.01, -1e-4)
+
+
+class Transformed(Family):
+    """The law of `fn(X)`, for `X` of any family.
+
+    **Arguments:**
+
+    - `base`: the law of `X`.
+    - `fn`: an elementwise JAX function that increases on the base's support. It is compiled in.
+    - `inverse`: its inverse, which is otherwise found by bisection.
+    """
+
+    base: Family
+    fn: Elementwise = eqx.field(static=True)
+    inverse: Elementwise | None = eqx.field(static=True)
+
+    def __init__(self, base: Family, fn: Elementwise, inverse: Elementwise | None = None) -> None:
+        check_base("Transformed", base)
+        if not callable(fn):
+            raise TypeError(f"`fn` must be an elementwise function such as `jnp.exp`, got {fn!r}.")
+        self.base, self.fn, self.inverse = base, fn, inverse
+
+    @property
+    def batch_shape(self) -> Shape:
+        return self.base.batch_shape
+
+    @property
+    def _is_discrete(self) -> bool:
+        return self.base._is_discrete
+
+    @property
+    def _has_atoms(self) -> bool:
+        return self.base._has_atoms
+
+    def requirements(self, outcome: Array, eps: float) -> Needs:
+        need = "be defined and increasing on the base's support"
+        own = Requirement("fn", need, _trend(self)[0] > 0, _trend(self)[2])
+        return [*self.base.requirements(outcome, eps), own]
+
+    def _density_requirements(self) -> Needs:
+        _, is_flat, values = _trend(self)
+        own = Requirement("fn", "have no flat part for this score", is_flat > 0, values)
+        return [*self.base._density_requirements(), own]
+
+    def _smoothness_requirements(self) -> Needs | None:
+        return self.base._smoothness_requirements()
+
+    def likely_outcome(self) -> Data:
+        return self._forward(jnp.asarray(self.base.likely_outcome()))
+
+    def _forward(self, x: Array) -> Array:
+        """`fn`, with limits that have no derivative at the infinities."""
+        y = call_isolated(self.fn, x).astype(x.dtype)
+        limit = jax.lax.stop_gradient(jnp.where(jnp.isnan(y), x, y))
+        return jnp.where(jnp.isinf(x) | jnp.isinf(y), limit, y)
+
+    def _slope(self, x: Array) -> Array:
+        return jax.jvp(self._forward, (x,), (jnp.ones_like(x),))[1]
+
+    def _backward(self, y: Batch) -> Batch:
+        if self.inverse is not None:
+            return call_isolated(self.inverse, y).astype(y.dtype)
+
+        def search(y: Batch, least: Batch, greatest: Batch) -> Batch:
+            # Where `fn` overflows to NaN it is taken to be far out.
+            return first_where(
+                lambda x: jnp.where(jnp.isnan(v := self._forward(x)), x, v) >= y, least, greatest
+            )
+
+        ends = (jax.lax.stop_gradient(end + jnp.zeros_like(y)) for end in self.base._support())
+        return with_slopes(search, lambda x, *_: [1 / self._slope(x)])(y, *ends)
+
+    def _support(self) -> tuple[Any, Any]:
+        least, greatest = (self._forward(self._zeros() + end) for end in self.base._support())
+        return least, greatest
+
+    def _kinks(self) -> list[Array]:
+        return [self._forward(points) for points in self.base._kinks()]
+
+    def _in_base(self, y: Batch) -> Batch:
+        """The point of the base behind `y`. Rounding in `fn` must not move it off an atom."""
+        x = self._backward(y)
+        if not self._has_atoms:
+            return x
+        atom = self.base._nearest_atom(x)
+        is_on_it = jnp.abs(self._forward(atom) - y) <= 4 * jnp.finfo(y.dtype).eps * jnp.abs(y)
+        return jnp.where(is_on_it, atom, x)
+
+    def _nearest_atom(self, x: Batch) -> Batch:
+        if not self._has_atoms:
+            return super()._nearest_atom(x)
+        behind = _behind(self, x)
+        atom = self.base._nearest_atom(behind)
+        return jnp.where(atom == behind, x, jnp.where(jnp.isinf(atom), atom, self._forward(atom)))
+
+    def _next_atom(self, x: Batch) -> Batch:
+        return self._forward(self.base._next_atom(self._in_base(x)))
+
+    @per_case
+    def _log_density(self, x: Batch) -> Batch:
+        behind, (least, greatest) = self._in_base(x), self._support()
+        own = self.base._log_density(behind)
+        value = jnp.where(self.base._is_atom(behind), own, own - jnp.log(self._slope(behind)))
+        slack = 4 * jnp.finfo(x.dtype).eps * jnp.abs(x)
+        is_outside = (x + slack < least) | (x - slack > greatest) | (own == -jnp.inf)
+        return jnp.where(is_outside | jnp.isinf(x), -jnp.inf, value)
+
+    @per_case
+    def _log_tails(self, x: Batch) -> Pair:
+        least, greatest = self._support()
+        return at_the_ends(x < least, x >= greatest, *self.base._log_tails(self._in_base(x)))
+
+    @per_case
+    def _quantile(self, below: Batch, above: Batch) -> Batch:
+        return self._forward(self.base._quantile(below, above))
+
+
+_behind = per_case(Transformed._in_base)
+
+
+@per_case
+def _trend(family: Transformed) -> tuple[Batch, Batch, Array]:
+    """Whether `fn` falls or is flat among some quantiles of the base, as 0 or 1, and its values."""
+    x = fixed_quantiles(family.base, *_CHECKED_LEVELS)
+    y, slope = family._forward(x), family._slope(x)
+    is_lost = jnp.isnan(y) & ~jnp.isnan(x)
+    falls = (y[1:] < y[:-1]).any(0) | ((slope < 0) | is_lost).any(0)
+    is_flat = ((slope[1:] == 0) & (slope[:-1] == 0) & (x[1:] > x[:-1])).any(0)
+    return falls.astype(x.dtype), is_flat.astype(x.dtype), jnp.moveaxis(y, 0, -1)

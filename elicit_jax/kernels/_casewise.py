@@ -1,0 +1,198 @@
+"""Formulas that treat each case alone, and whose work depends on the data.
+
+A loop that ends when every case has converged, or a branch taken only if some case needs it,
+cannot be differentiated in reverse, runs both ways under `vmap`, and makes devices wait for each
+other. `casewise` hides such a formula in one primitive, which runs on each device's own cases and
+finds each case's partial derivatives in forward mode. There a `where` selects derivatives as it
+does values, so NaN in the branch not taken does no harm.
+"""
+
+import contextvars
+import dataclasses
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax.custom_derivatives import SymbolicZero
+from jax.experimental.custom_partitioning import custom_partitioning
+from jax.extend.core import Primitive
+from jax.interpreters import batching, mlir
+from jax.sharding import NamedSharding, PartitionSpec
+from jaxtyping import Array
+
+from ._row_kernel import _sees_one_device
+
+Shape = tuple[int, ...]
+
+_is_inside = contextvars.ContextVar("is_inside", default=False)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Body:
+    """A function from arrays `[*batch, *event]` to a list of such, for any batch."""
+
+    function: Callable[..., list[Array]]
+    events_in: tuple[Shape, ...]
+    events_out: tuple[Shape, ...]
+    is_large: bool
+
+    def __call__(self, _zeros: Array, *arrays: Array) -> list[Array]:
+        return _inside(self.function, *arrays)
+
+
+def casewise(
+    function: Callable[..., Any], arrays: Sequence[Array], events: Sequence[Shape], is_large: bool
+) -> Any:
+    """`function(*arrays)`, for arrays `[*batch, *event]` of one dtype whose batch axes broadcast.
+
+    It returns any pytree of arrays with the batch axes first, and closes over none. `is_large` says
+    to compile one copy of it for all partial derivatives, rather than a leaner one for each.
+    """
+    if _is_inside.get():
+        return function(*arrays)
+    zeros, *arrays = _aligned(arrays, events)
+    traced = jax.jit(function)  # so that shapes, value and derivatives share one trace
+    shapes = _inside(traced.eval_shape, *(jax.ShapeDtypeStruct(a.shape, a.dtype) for a in arrays))
+    outputs, structure = jax.tree.flatten(shapes)
+    events_out = tuple(output.shape[zeros.ndim :] for output in outputs)
+    body = _Body(lambda *a: jax.tree.leaves(traced(*a)), tuple(events), events_out, is_large)
+    return structure.unflatten(_apply(body, zeros, *arrays))
+
+
+def _inside(function: Callable[..., Any], *arguments: Any) -> Any:
+    token = _is_inside.set(True)
+    try:
+        return function(*arguments)
+    finally:
+        _is_inside.reset(token)
+
+
+def _aligned(arrays: Sequence[Array], events: Sequence[Shape]) -> list[Array]:
+    """Zeros of the batch's shape and sharding, and the arrays broadcast to them."""
+    pairs = list(zip(arrays, events, strict=True))
+    zeros = sum(jnp.zeros_like(a[(..., *[0] * len(event))]) for a, event in pairs)
+    return [zeros, *(a + _widened(zeros, len(event)) for a, event in pairs)]  # pyright: ignore
+
+
+def _widened(array: Any, count: int, after: int | None = None) -> Array:
+    first = array.ndim if after is None else after
+    return jnp.expand_dims(array, range(first, first + count))
+
+
+_primitive = Primitive("casewise")
+_primitive.multiple_results = True
+_primitive.def_impl(lambda *arrays, body: body(*arrays))
+
+
+@_primitive.def_abstract_eval
+def _output_types(zeros: Any, *_: Any, body: _Body) -> list[Any]:
+    return [zeros.update(shape=zeros.shape + event, weak_type=False) for event in body.events_out]
+
+
+def _batch(arrays: Sequence[Array], axes: Sequence[int | None], *, body: _Body) -> Any:
+    moved = [a if i is None else jnp.moveaxis(a, i, 0) for a, i in zip(arrays, axes, strict=True)]
+    outputs = _primitive.bind(*_aligned(moved, ((), *body.events_in))[1:], body=body)
+    return outputs, [0] * len(outputs)
+
+
+def _lower(context: Any, *operands: Any, body: _Body) -> Any:
+    zeros, module = context.avals_in[0], context.module_context
+    if zeros.sharding.mesh.are_all_axes_explicit:
+        form = _per_shard(body, zeros.sharding)
+    elif _sees_one_device(module.axis_context) or module.lowering_parameters.for_export:
+        form = body
+    else:
+        form = _partitioned(body)
+    return mlir.lower_fun(lambda *arrays: form(*arrays), multiple_results=True)(context, *operands)
+
+
+batching.primitive_batchers[_primitive] = _batch
+mlir.register_lowering(_primitive, _lower)
+
+
+def _per_shard(body: _Body, sharding: NamedSharding) -> Callable[..., Any]:
+    spec = sharding.spec
+    return jax.shard_map(body, mesh=sharding.mesh, in_specs=spec, out_specs=spec, check_vma=False)
+
+
+def _partitioned(body: _Body) -> Callable[..., Any]:
+    """For Auto axes, where only the compiler knows the sharding."""
+
+    def function(*arrays: Array) -> tuple[Array, ...]:
+        return tuple(body(*arrays))
+
+    def partition(mesh: Any, arguments: Any, results: Any) -> Any:
+        sharding = NamedSharding(mesh, PartitionSpec(*arguments[0].sharding.spec))
+        return mesh, function, (sharding,) * len(results), (sharding,) * len(arguments)
+
+    def axes(prefix: str, events: Sequence[Shape]) -> list[list[str]]:
+        return [[f"{prefix}{i}_{j}" for j in range(len(e))] for i, e in enumerate(events)]
+
+    sides = axes("i", ((), *body.events_in)), axes("o", body.events_out)
+    rule = " -> ".join(", ".join(" ".join(["...", *own]) for own in side) for side in sides)
+    whole = tuple(name for side in sides for own in side for name in own)
+    partitioned = custom_partitioning(function)
+    partitioned.def_partition(partition, sharding_rule=rule, need_replication_factors=whole)
+    return partitioned
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _apply(body: _Body, zeros: Array, *arrays: Array) -> list[Array]:
+    return _primitive.bind(zeros, *arrays, body=body)
+
+
+def _apply_jvp(body: _Body, primals: Sequence[Array], tangents: Sequence[Any]) -> Any:
+    zeros, tangents, count = primals[0], tangents[1:], len(body.events_out)
+    moving = [i for i, tangent in enumerate(tangents) if not isinstance(tangent, SymbolicZero)]
+    outputs = _apply(_with_partials(body, moving), *primals)
+    values, partials = outputs[:count], iter(outputs[count:])
+    changes = [jnp.zeros_like(value) for value in values]
+    for i in moving:
+        for j, event in enumerate(body.events_out):
+            terms = next(partials) * _widened(tangents[i], len(event), after=zeros.ndim)
+            changes[j] += terms.sum(range(values[j].ndim, terms.ndim))
+    return values, changes
+
+
+_apply.defjvp(_apply_jvp, symbolic_zeros=True)
+
+
+def _with_partials(body: _Body, moving: list[int]) -> _Body:
+    """The outputs, then for each moving argument the derivatives of each output in its entries."""
+
+    def together(arrays: Sequence[Array], group: list[int]) -> tuple[list[Array], list[Array]]:
+        events = [body.events_in[i] for i in group]
+        sizes = [math.prod(event) for event in events]
+
+        def along(direction: Array) -> tuple[list[Array], list[Array]]:
+            def of_group(*own: Array) -> list[Array]:
+                chosen = dict(zip(group, own, strict=True))
+                return body.function(*(chosen.get(i, a) for i, a in enumerate(arrays)))
+
+            parts = zip(group, jax.lax.split(direction, sizes), events, strict=True)
+            steps = [jnp.broadcast_to(part.reshape(e), arrays[i].shape) for i, part, e in parts]
+            return jax.jvp(of_group, [arrays[i] for i in group], steps)
+
+        basis = jnp.eye(sum(sizes), dtype=arrays[0].dtype)
+        if events == [()]:
+            return along(basis[0])
+        values, slopes = jax.vmap(along, out_axes=(None, -1))(basis)
+        parts = [jax.lax.split(slope, sizes, slope.ndim - 1) for slope in slopes]
+        return values, [
+            own[position].reshape(value.shape + event)
+            for position, event in enumerate(events)
+            for own, value in zip(parts, values, strict=True)
+        ]
+
+    def function(*arrays: Array) -> list[Array]:
+        groups = [moving] if body.is_large and moving else [[i] for i in moving]
+        results = [together(arrays, group) for group in groups]
+        values = results[0][0] if results else body.function(*arrays)
+        return [*values, *(partial for _, partials in results for partial in partials)]
+
+    partials = (out + body.events_in[i] for i in moving for out in body.events_out)
+    events_out = (*body.events_out, *partials)
+    return dataclasses.replace(body, function=jax.jit(function), events_out=events_out)
