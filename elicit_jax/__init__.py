@@ -8,6 +8,8 @@ from . import entropies as entropies
 from . import properties as properties
 from .contract import average as average
 from .entropies import Entropy as Entropy
+from .entropies import audit as audit
+from .entropies import make_coherent as make_coherent
 from .families import Normal as Normal
 from .forecasts import Bernoulli as Bernoulli
 from .forecasts import Categorical as Categorical

@@ -1,9 +1,19 @@
 """Convex functions of a distribution, and the proper scores and divergences that they generate."""
 
+from ._bregman import FromDivergence as FromDivergence
+from ._bregman import centroid as centroid
+from ._checks import is_bregman as is_bregman
+from ._checks import is_convex as is_convex
+from ._checks import is_homogeneous as is_homogeneous
+from ._checks import is_jointly_convex as is_jointly_convex
+from ._checks import is_separately_convex as is_separately_convex
+from ._checks import is_symmetric as is_symmetric
 from ._entropy import Entropy as Entropy
+from ._entropy import check_entropy as check_entropy
 from ._entropy import entropy_divergence as entropy_divergence
 from ._entropy import entropy_domain as entropy_domain
 from ._entropy import entropy_loss as entropy_loss
+from ._input_convex import InputConvex as InputConvex
 from ._kernel import Kernel as Kernel
 from ._mahalanobis import Mahalanobis as Mahalanobis
 from ._power import Power as Power
@@ -12,5 +22,11 @@ from ._quadratic import Quadratic as Quadratic
 from ._quadratic import Spherical as Spherical
 from ._separable import Separable as Separable
 from ._shannon import Shannon as Shannon
+from ._subdifferential import subdifferential as subdifferential
 from ._tangent_plane import affine_loss as affine_loss
 from ._tweedie import Tweedie as Tweedie
+from .auditing import Audit as Audit
+from .auditing import LossError as LossError
+from .auditing import audit as audit
+from .coherence import coherence_gains as coherence_gains
+from .coherence import make_coherent as make_coherent

@@ -4,11 +4,15 @@ import abc
 from typing import Any, ClassVar
 
 import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
 from ..contract import Formula, apply_to_vectors, score_cases
-from ..forecasts import ClassForecast, Data, Forecast, Requirement
-from . import _tangent_plane
+from ..forecasts import ClassForecast, Data, Forecast, Requirement, as_data, shape_of
+from ..numerics import divide
+from . import _between_classes, _one_sided, _pairwise, _tangent_plane
+from ._pair import Pair, apply_to_pair
 
 
 class Entropy(eqx.Module):
@@ -41,12 +45,45 @@ class Entropy(eqx.Module):
         """`∇Φ(p)` for vectors `[*batch, k]`. It depends on how Φ is written off the simplex."""
         return apply_to_vectors(_SUBGRADIENT, {"p": p}, self)
 
-    def divergence(self, p: Data, q: Data) -> Data:
+    def divergence(self, p: Data | Forecast, q: Data | Forecast) -> Data:
         """`Φ(q) - Φ(p) - ∇Φ(p)·(q - p)`: the expected cost of forecasting `p` when `q` is true.
 
-        The vectors are `[*batch, k]`, and need not sum to 1.
+        Give two `Categorical` or `Bernoulli` forecasts, two numbers, or two vectors `[*batch, k]`,
+        which need not sum to 1.
         """
-        return apply_to_vectors(_DIVERGENCE, {"p": p, "q": q}, self)
+        return _between(_DIVERGENCE, _CLASS_DIVERGENCE, p, q, self)
+
+    def pairwise_divergence(self, p: Data, q: Data) -> Data:
+        """`divergence(p[i], q[j])` for `p` of shape `[n, k]` and `q` of `[m, k]`, as `[n, m]`.
+
+        It takes `n + m` evaluations of Φ and one matrix product. The rounding error is relative to
+        the divergences across the whole set, so that of two close points can fall just below 0.
+        """
+        q = as_data(q, "q")
+        if len(shape_of(q)) != 2 or not len(q):
+            raise ValueError(f"`q` must have shape [m, k] with m >= 1, got {shape_of(q)}.")
+        # One row stands for `q` in the rules for lengths and precision.
+        return apply_to_vectors(_PAIRWISE, {"p": p, "q[0]": q[0]}, q, self)
+
+    def expected_score(self, p: Data | Forecast, q: Data | Forecast) -> Data:
+        """The loss `-Φ(p) - ∇Φ(p)·(q - p)`, for the same arguments as `divergence`.
+
+        For distributions it is the mean of `score` when `q` is true. For vectors that do not sum to
+        1 it is the affine score of Theorem 3.11, which is still least at `p = q`.
+        """
+        return _between(_EXPECTED, _CLASS_EXPECTED, p, q, self)
+
+    def homogeneous(self) -> "Entropy":
+        """`Φ₁(P) = ΣP Φ(P / ΣP)`: the same score, and a gradient that is minus it (Theorem 4.7)."""
+        return _Homogeneous(self)
+
+    def directional_derivative(self, p: Data, direction: Data) -> Data:
+        """The limit of `(Φ(p + t direction) - Φ(p)) / t` as `t` falls to 0, for `[*batch, k]`.
+
+        Unlike `jax.jvp` it sees kinks. It is `-inf` where the slope diverges, as Shannon's does on
+        leaving the boundary, and `inf` where the direction leaves the domain (Definition 5.7).
+        """
+        return apply_to_vectors(_DIRECTIONAL, {"p": p, "direction": direction}, self)
 
     def _loss(self, forecast: Any, outcome: Array) -> Array:
         """The formula behind `score`. A built-in replaces it where a closed form does better."""
@@ -56,9 +93,42 @@ class Entropy(eqx.Module):
         """The formula behind `divergence`, likewise."""
         return _tangent_plane.divergence(p, q, self)
 
+    def _slope_change(self, start: Array, end: Array) -> Array:
+        """`∇Φ(end) - ∇Φ(start)`, likewise."""
+        return _tangent_plane.subgradient(end, self) - _tangent_plane.subgradient(start, self)
+
     def _domain(self, report: Array, outcome: Array) -> list[Requirement]:
         """What the vectors must satisfy when this is the entropy of a mean."""
         return []
+
+
+class _Homogeneous(Entropy):
+    base: Entropy
+
+    def __call__(self, p: Float[Array, " k"]) -> Float[Array, ""]:
+        p = jnp.asarray(p, jnp.result_type(p, float))
+        total = jnp.sum(p)
+        shares = divide(jnp.where(total == 0, 1, p), jnp.where(total == 0, len(p), total))
+        return total * self.base(shares)
+
+    def _loss(self, forecast: Any, outcome: Array) -> Array:
+        return self.base._loss(forecast, outcome)
+
+
+def check_entropy(entropy: Any) -> None:
+    if not isinstance(entropy, Entropy):
+        raise TypeError(
+            f"`entropy` must be an `ej.Entropy`, such as `Separable(f)`, got {entropy!r}."
+        )
+
+
+def _between(of_vectors: Formula, of_classes: Formula, p: Any, q: Any, entropy: Entropy) -> Data:
+    if isinstance(p, Forecast) or isinstance(q, Forecast):
+        return apply_to_pair(of_classes, ClassForecast, p, q, entropy)
+    p, q = as_data(p, "p"), as_data(q, "q")
+    if shape_of(p) == shape_of(q) == ():
+        p, q = np.reshape(p, (1,)), np.reshape(q, (1,))
+    return apply_to_vectors(of_vectors, {"p": p, "q": q}, entropy)
 
 
 def entropy_divergence(p: Array, q: Array, entropy: Entropy) -> Array:
@@ -77,3 +147,8 @@ def entropy_loss(forecast: Forecast, outcome: Array, entropy: Entropy) -> Array:
 _SCORE = Formula("entropy.score", entropy_loss, (ClassForecast,))
 _SUBGRADIENT = Formula("subgradient", _tangent_plane.subgradient)
 _DIVERGENCE = Formula("divergence", entropy_divergence)
+_CLASS_DIVERGENCE = Formula("divergence", _between_classes.divergence, (Pair,))
+_PAIRWISE = Formula("pairwise_divergence", _pairwise.pairwise_divergence)
+_EXPECTED = Formula("expected_score", _tangent_plane.expected_loss)
+_CLASS_EXPECTED = Formula("expected_score", _between_classes.expected_loss, (Pair,))
+_DIRECTIONAL = Formula("directional_derivative", _one_sided.directional_derivative)

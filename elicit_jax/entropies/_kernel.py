@@ -10,8 +10,10 @@ from jaxtyping import Array, Float
 
 from ..contract import Formula, score_cases
 from ..forecasts import ClassForecast, Data, Ensemble, Forecast, omits_nan
+from ..numerics import is_heaviest, tangent_only
 from . import _tangent_plane
 from ._entropy import Entropy, entropy_loss
+from ._pair import Pair, apply_to_pair
 
 Scalar = Float[Array, ""]
 Vector = Float[Array, " k"]
@@ -35,35 +37,48 @@ class Kernel(Entropy):
     kernel: Callable[[Scalar, Scalar], Scalar] = _distance
     _derivatives_at_zero: ClassVar[int] = 2
 
+    def __check_init__(self) -> None:
+        if not callable(self.kernel):
+            raise TypeError(f"`kernel` must be a function of two numbers, got {self.kernel!r}.")
+
     def __call__(self, p: Vector, points: Vector | None = None) -> Scalar:
-        p = jnp.asarray(p)
-        points = jnp.arange(len(p), dtype=p.dtype) if points is None else jnp.asarray(points)
+        p = jnp.asarray(p, jnp.result_type(p, float))
+        points = jnp.asarray(jnp.arange(len(p)) if points is None else points, p.dtype)
 
         # One row of the kernel matrix at a time keeps memory linear. The score is one derivative
         # and training takes another, and each would otherwise store every row.
         @jax.checkpoint  # pyright: ignore[reportPrivateImportUsage]
         @jax.checkpoint  # pyright: ignore[reportPrivateImportUsage]
         def row(point: Scalar) -> tuple[Scalar, Scalar]:
-            values = self._row(point, points)
-            return jnp.sum(p * values), jnp.sum(self.kernel(point, point) - values)
+            values, own = self._row(point, points)
+            return jnp.sum(p * values), jnp.sum(own - values)
 
         means, drops = jax.lax.map(row, points)
         # A similarity is largest on the diagonal. A pair of our own decides if all points coincide.
         a, b = points[0], points[0] + 1 + jnp.abs(points[0])
-        spare = jnp.nan_to_num(self.kernel(a, a) + self.kernel(b, b) - 2 * self.kernel(a, b))
+        spare = jnp.nan_to_num(self._at(a, a) + self._at(b, b) - 2 * self._at(a, b))
         is_distance = jnp.where(drops.sum() == 0, spare, drops.sum()) < 0
         return jnp.where(is_distance, -0.5, 0.5) * jnp.sum(p * means)
 
-    def _row(self, point: Scalar, points: Vector) -> Vector:
-        """A kernel with a cusp where points coincide, such as a root, gets the slope 0 there."""
-        fixed = stop_gradient(point)
-        at_cusp = (points == point) & ~jnp.isfinite(jax.grad(self.kernel)(fixed, fixed))
-        pair = (
-            jnp.where(at_cusp, stop_gradient(a), a)
-            for a in (point + jnp.zeros_like(points), points)
-        )
-        values = jax.vmap(self.kernel)(*pair)
-        return jnp.where(at_cusp, stop_gradient(values), values)
+    def _at(self, a: Scalar, b: Scalar) -> Scalar:
+        return jnp.asarray(self.kernel(a, b), a.dtype)  # an indicator gives booleans
+
+    def _row(self, point: Scalar, points: Vector) -> tuple[Vector, Scalar]:
+        """The kernel from `point` to each of the points, and to itself.
+
+        Where points coincide, a kernel may have a cusp, as a root has, or be 0 / 0. Its derivatives
+        there come from a pair just apart that moves as one. So the cusp has slope 0, and the rest
+        of the kernel and its parameters keep their own.
+        """
+        fixed, limits = stop_gradient(point), jnp.finfo(points.dtype)
+        gap = 2 * limits.eps * jnp.abs(fixed) + limits.tiny**0.25
+        own, slope = stop_gradient(jax.value_and_grad(self._at)(fixed, fixed))
+        at_cusp = (points == point) & ~(jnp.isfinite(slope) & jnp.isfinite(own))
+        own = jnp.where(jnp.isnan(own), stop_gradient(self._at(fixed, fixed + gap)), own)
+        middle = point / 2 + points / 2
+        pair = jnp.where(at_cusp, middle, point), jnp.where(at_cusp, middle + gap, points)
+        values = jax.vmap(self._at)(*pair)
+        return jnp.where(at_cusp, own + tangent_only(values), values), own
 
     def score(
         self,
@@ -76,11 +91,40 @@ class Kernel(Entropy):
         """As `Entropy.score`, and for `Ensemble` forecasts too."""
         return score_cases(_SCORE, forecast, outcome, where, self, omits_nan(nan_policy))
 
+    def divergence(
+        self, p: Data | Forecast, q: Data | Forecast, *, nan_policy: str = "propagate"
+    ) -> Data:
+        """As `Entropy.divergence`, and between `Ensemble` forecasts of any sizes too.
+
+        It is `Φ(q - p)`: half the squared maximum mean discrepancy, and by default `∫ (F - G)²`.
+        """
+        omit_nan = omits_nan(nan_policy)
+        if isinstance(p, Ensemble):
+            return apply_to_pair(_DIVERGENCE, Ensemble, p, q, self, omit_nan)
+        return super().divergence(p, q)
+
+    def _divergence(self, p: Array, q: Array) -> Array:
+        return _tangent_plane.height(q - p, self)  # the derived form cancels for close forecasts
+
+
+def _weighted_points(forecast: Ensemble, omit_nan: bool) -> tuple[Array, Array]:
+    members, weights = forecast.empirical_law(omit_nan)
+    if omit_nan:  # an omitted member sits on another, because the kernel may be undefined at 0
+        other = jnp.where(is_heaviest(weights), members, 0).sum(-1, keepdims=True)
+        members = jnp.where(jnp.isnan(forecast.members), stop_gradient(other), members)
+    return members, weights
+
+
+def _kernel_divergence(pair: Pair, dummy: Array, entropy: Kernel, omit_nan: bool) -> Array:
+    (x, p), (y, q) = _weighted_points(pair.p, omit_nan), _weighted_points(pair.q, omit_nan)
+    change, points = jnp.concatenate([-p, q], axis=-1), jnp.concatenate([x, y], axis=-1)
+    return _tangent_plane.height_and_slope(entropy, change, points)[0]
+
 
 def _kernel_loss(forecast: Any, outcome: Array, entropy: Kernel, omit_nan: bool) -> Array:
     if not isinstance(forecast, Ensemble):
         return entropy_loss(forecast, outcome, entropy)
-    members, weights = forecast.empirical_law(omit_nan)
+    members, weights = _weighted_points(forecast, omit_nan)
     # The outcome joins the points with weight 0, so that the gradient has an entry for it.
     zeros = jnp.zeros_like(members[..., :1]) + jnp.zeros_like(outcome)[..., None]
     points = jnp.concatenate([members + zeros, outcome[..., None] + zeros], axis=-1)
@@ -90,3 +134,4 @@ def _kernel_loss(forecast: Any, outcome: Array, entropy: Kernel, omit_nan: bool)
 
 
 _SCORE = Formula("Kernel().score", _kernel_loss, (Ensemble, ClassForecast))
+_DIVERGENCE = Formula("divergence", _kernel_divergence, (Pair,))

@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from ..forecasts import Data, as_data, shape_of
+from . import _tangent_plane
 from ._entropy import Entropy
 
 
@@ -35,3 +36,6 @@ class Mahalanobis(Entropy):
 
     def _divergence(self, p: Array, q: Array) -> Array:
         return self(q - p)  # the derived form cancels on a large offset
+
+    def _slope_change(self, start: Array, end: Array) -> Array:
+        return _tangent_plane.subgradient(end - start, self)  # likewise

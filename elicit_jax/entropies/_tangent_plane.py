@@ -52,12 +52,28 @@ def subgradient(p: Vectors, entropy: Any) -> Vectors:
 
 def divergence(p: Vectors, q: Vectors, entropy: Any) -> Batch:
     def at(p: Vectors, q: Vectors) -> Batch:
-        height, slope = height_and_slope(entropy, p)
-        # No step along an infinite slope changes nothing.
-        rise = jnp.where((q == p) & jnp.isinf(slope), 0, slope) * (q - p)
-        return height_and_slope(entropy, q)[0] - height - rise.sum(-1)
+        height, rise = _height_and_rise(entropy, p, q)
+        return height_and_slope(entropy, q)[0] - height - rise
 
     return _evaluate(entropy, at, [p, q], [_inside(p), _inside(q)])
+
+
+def expected_loss(p: Vectors, q: Vectors, entropy: Any) -> Batch:
+    def at(p: Vectors, q: Vectors) -> Batch:
+        height, rise = _height_and_rise(entropy, p, q)
+        return -height - rise
+
+    return _evaluate(entropy, at, [p, q], [_inside(p), _inside(q)])
+
+
+def height(p: Vectors, entropy: Any) -> Batch:
+    return _evaluate(entropy, lambda p: height_and_slope(entropy, p)[0], [p], [_inside(p)])
+
+
+def _height_and_rise(entropy: Any, p: Vectors, q: Vectors) -> tuple[Batch, Batch]:
+    height, slope = height_and_slope(entropy, p)
+    # No step along an infinite slope changes nothing.
+    return height, jnp.sum(jnp.where((q == p) & jnp.isinf(slope), 0, slope) * (q - p), axis=-1)
 
 
 def height_and_slope(entropy: Any, p: Vectors, *beside: Vectors) -> tuple[Batch, Vectors]:
@@ -87,27 +103,27 @@ def _evaluate(
     if entropy._derivatives_at_zero >= 2:
         return function(*points)
     if entropy._derivatives_at_zero == 0:
-        points = [_lifted(p) for p in points]
+        points = [lifted(p) for p in points]
     return stop_gradient(function(*points)) + tangent_only(function(*inner))
 
 
-def _lifted(p: Vectors) -> Vectors:
+def lifted(p: Vectors) -> Vectors:
     """Zeros become a number that can still be divided a little. Rounding leaves the rest alone."""
     return p + 1024 * jnp.finfo(p.dtype).tiny
 
 
-def _least_inner(dtype: Any) -> float:
+def least_inner(dtype: Any) -> float:
     """Second derivatives of logarithms form `1 / p^2`, which is finite down to here."""
     return 16 * float(jnp.finfo(dtype).tiny) ** 0.5
 
 
 def _inside(p: Vectors) -> Vectors:
-    least = _least_inner(p.dtype)
+    least = least_inner(p.dtype)
     return p + stop_gradient(jnp.where((p >= 0) & (p < least), least - p, 0))
 
 
 def _inside_from_logs(log_p: Vectors) -> Vectors:
     """Raising the logarithms keeps `dp = p dlog(p)`, which cancels a slope of order `1 / p`."""
-    least = jnp.log(_least_inner(log_p.dtype)).astype(log_p.dtype)
+    least = jnp.log(least_inner(log_p.dtype)).astype(log_p.dtype)
     change = tangent_only(jnp.where(log_p == -jnp.inf, 0, log_p))
     return jnp.exp(stop_gradient(jnp.maximum(log_p, least)) + change)

@@ -8,7 +8,15 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from ..entropies import Entropy, Quadratic, Tweedie, affine_loss, entropy_divergence, entropy_domain
+from ..entropies import (
+    Entropy,
+    Quadratic,
+    Tweedie,
+    affine_loss,
+    check_entropy,
+    entropy_divergence,
+    entropy_domain,
+)
 from ..forecasts import Requirement
 from ..numerics import divide
 from ._property import EventShape, Property, expectation, over_batch
@@ -19,11 +27,10 @@ Function = Callable[[Array], Any]
 
 
 def checked_entropy(entropy: Entropy | None) -> Entropy:
-    if entropy is not None and not isinstance(entropy, Entropy):
-        raise TypeError(
-            f"`entropy` must be an `ej.Entropy`, such as `Separable(f)`, got {entropy!r}."
-        )
-    return Quadratic() if entropy is None else entropy
+    if entropy is None:
+        return Quadratic()
+    check_entropy(entropy)
+    return entropy
 
 
 class Mean(Property):

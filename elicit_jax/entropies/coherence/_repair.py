@@ -1,0 +1,121 @@
+"""The coherent forecast that beats a given one in every world."""
+
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from ...contract import Formula, apply_to_vectors
+from ...forecasts import Data, as_data
+from .._entropy import Entropy, check_entropy
+from .._tangent_plane import least_inner
+from . import _events
+from ._events import Events, Pairs
+from ._projection import project
+
+_MOST_EVENTS = 500
+_BLOCK_ENTRIES = 1 << 16
+
+
+def make_coherent(probs: Data, worlds: Data, entropy: Entropy) -> Data:
+    """Probabilities that some distribution has, and that lose less than `probs` in every world.
+
+    Each event is scored as `entropy.score(Bernoulli(f), happened)`, and the losses are added. The
+    result is the `g` in the convex hull of the worlds with the least `D = Σ_i D(f_i, g_i)`, and it
+    gains at least `D` in each world. If a probability of 0 or 1 has an infinite loss somewhere, `g`
+    is moved a little towards the mean world: all losses are then finite, and it gains `D / 2`.
+
+    **Arguments:**
+
+    - `probs`: the probabilities of up to 500 events, `[*batch, events]`.
+    - `worlds`: `[worlds, events]`, with 1 where the event happens in that world, and otherwise 0.
+    - `entropy`: strictly convex and differentiable. `Quadratic()` suits the Brier score, and
+      `Shannon()` the log score.
+
+    **Returns:** an array like `probs`, differentiable in them and in the entropy. Coherent
+    probabilities are kept. A search that does not converge counts as invalid input: host data
+    raises a `ValueError`, and JAX data gives NaN for that case.
+
+    **Reference:** Ovcharov (2018), Theorem 2.7.
+    """
+    check_entropy(entropy)
+    probs = as_data(probs, "probs")
+    worlds = _events.checked_worlds(worlds, probs)
+    if worlds.shape[1] > _MOST_EVENTS:
+        raise ValueError(f"At most {_MOST_EVENTS} events are supported, got {worlds.shape[1]}.")
+    repaired = apply_to_vectors(_FORMULA, {"probs": probs}, worlds, entropy)
+    if isinstance(repaired, np.ndarray):
+        _raise_if_failed(probs, repaired)
+    return repaired
+
+
+def _raise_if_failed(probs: np.ndarray, repaired: np.ndarray) -> None:
+    if (bad := (probs < 0) | (probs > 1)).any():
+        index = tuple(map(int, np.argwhere(bad)[0]))
+        raise ValueError(f"`probs` must lie in [0, 1], got {probs[index]} at index {index}.")
+    if (failed := np.isnan(repaired).any(-1) & ~np.isnan(probs).any(-1)).any():
+        place = f" at index {tuple(map(int, np.argwhere(failed)[0]))}" if failed.ndim else ""
+        raise ValueError(
+            f"The repair of `probs`{place} did not converge. As a function of (1 - f, f), "
+            "`entropy` must be strictly convex and without kinks."
+        )
+
+
+def _repair_all(probs: Float[Array, "*batch m"], worlds: Array, entropy: Entropy) -> Array:
+    worlds = jax.lax.stop_gradient(jnp.asarray(worlds, probs.dtype))
+    rows = probs.reshape(-1, probs.shape[-1])
+    usable = ((worlds == 0) | (worlds == 1)).all() & _events.looks_convex(entropy, probs.dtype)
+    steep = _events.steep_ends(entropy, probs.dtype)
+
+    def one(f: Events) -> Events:
+        valid = usable & ((f >= 0) & (f <= 1)).all()
+        # A world is its own repair, so an invalid case does not hold up the others.
+        return jnp.where(
+            valid, _repair(jnp.where(valid, f, worlds[0]), worlds, entropy, steep), jnp.nan
+        )
+
+    # Blocks bound the memory. They are padded to one size, so that the search compiles once.
+    most = max(1, _BLOCK_ENTRIES // (len(worlds) + rows.shape[1] ** 2))
+    count = max(1, math.ceil(len(rows) / most))
+    size = math.ceil(len(rows) / count)
+    padded = jnp.concatenate([rows, jnp.tile(worlds[0], (count * size - len(rows), 1))])
+    with jax.default_matmul_precision("highest"):
+        repaired = jax.lax.map(one, padded, batch_size=size if size > 1 else None)
+    return repaired[: len(rows)].reshape(probs.shape)
+
+
+def _repair(f: Events, worlds: Array, entropy: Entropy, steep: Array) -> Events:
+    limits, given = jnp.finfo(f.dtype), _events.as_pairs(f)
+    ruled_out = (given == 0) & steep
+    allowed = (1 - worlds) @ ruled_out[:, 0] + worlds @ ruled_out[:, 1] == 0
+    mean = _events.as_pairs(worlds.mean(0))
+    found = project(entropy, f, worlds, allowed | ~allowed.any())
+    pairs = jnp.where(allowed.any(), found.pairs, mean)
+    is_coherent = (jnp.abs(pairs - given) <= 16 * len(f) * limits.eps).all()
+
+    share = _share_of_mean(entropy, given, pairs, mean, ~allowed.all() & allowed.any())
+    pairs += share * (mean - pairs)
+    # Rounding must not rule out what is possible, where that would cost infinitely.
+    least = jnp.array([limits.epsneg, least_inner(f.dtype)], f.dtype)
+    pairs = jnp.where(steep & (mean > 0) & (pairs < least), least, pairs)
+    g = jnp.where(pairs[:, 0] < pairs[:, 1], 1 - pairs[:, 0], pairs[:, 1])
+    return jnp.where(found.converged | ~allowed.any(), jnp.where(is_coherent, f, g), jnp.nan)
+
+
+def _share_of_mean(entropy: Any, given: Pairs, pairs: Pairs, mean: Pairs, needed: Array) -> Array:
+    """A weight for the mean world that costs no world more than half of its gain."""
+    own = _events.losses(entropy, pairs)
+    half = jnp.where(needed, jnp.sum(pairs * (_events.losses(entropy, given) - own)), 0) / 2
+    share = -jnp.expm1(-jnp.maximum(half, 0) / len(pairs))  # just enough for the log score
+
+    def costs_too_much(factor: Array) -> Array:
+        moved = _events.losses(entropy, pairs + factor * share * (mean - pairs))
+        return (factor * share > 0) & (jnp.max(moved - own, axis=-1).sum() > 1.001 * half)
+
+    return share * jax.lax.while_loop(costs_too_much, lambda f: f / 2, jnp.ones((), share.dtype))
+
+
+_FORMULA = Formula("make_coherent", _repair_all)
