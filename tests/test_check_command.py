@@ -18,6 +18,20 @@ def branching(p): return p[0] if p[0] > 0.5 else p[1]
 def in_numpy(p): return np.linalg.norm(np.asarray(p))
 def looping(p): return jax.lax.while_loop(lambda r: r < p[0], lambda r: r + p[1], 0.0)
 def seventh(p): return p[6]
+import elicit_jax as ej
+from elicit_jax import brier_score
+def linear(p, y): return -p[y]
+def brier(p, y): return jnp.sum((p - jax.nn.one_hot(y, len(p))) ** 2)
+def weighted(p, y): return -jnp.arange(1.0, 5) @ (jnp.log(p) * (jnp.arange(4) == y))
+def of_the_mean(p, y): return (p @ jnp.arange(len(p)) - y) ** 2
+def summed(p, x): return jnp.sum(p * x**2) - jnp.sum(p * x) ** 2
+def either(p, y): return jnp.sum((p * jnp.arange(len(p)) - y) ** 2)
+class Cubic(ej.Entropy):
+    def __call__(self, p): return jnp.sum(p**3)
+class Scaled(ej.Entropy):
+    scale: float
+    def __call__(self, p): return self.scale * jnp.sum(p**2)
+concave = Scaled(-1.0)
 """
 
 
@@ -41,6 +55,15 @@ def check(tmp_path):
         (["seventh"], "Elicitable.*on 7 outcomes"),
         (["twisted"], "No smooth score"),
         (["median"], r"Undecided.*ej\.properties\.Quantile"),
+        (["linear"], r"Not proper on 3 outcomes.*truth is \(.*forecast \(.*lower by 0.1"),
+        (["brier", "--outcomes", "4"], "Strictly proper.* on 4 outcomes"),
+        (["brier_score"], "Strictly proper"),
+        (["weighted"], "Not proper on 4 outcomes"),
+        (["of_the_mean"], "but not strictly"),
+        (["Cubic"], "Strictly proper"),
+        (["concave"], "Not proper"),
+        (["summed"], "Not elicitable"),
+        (["either", "--as", "loss"], "Not proper"),
     ],
 )
 def test_verdict_in_words(check, arguments, words):
@@ -62,6 +85,12 @@ def test_verdict_in_words(check, arguments, words):
         (["seventh", "--outcomes", "100000"], "2 to 500 outcomes"),
         (["variance", "--support", "1;2"], "--support takes numbers"),
         (["absent"], "defines no function `absent`"),
+        (["either"], "could be a loss.*`--as loss` or `--as statistic`"),
+        (["linear", "--as", "statistic"], r"`statistic\(p, x\)` with 9 outcomes raised"),
+        (["variance", "--as", "loss", "--outcomes", "3"], "Calling the loss with 3 outcomes"),
+        (["linear", "--outcomes", "1000"], "2 to 200 outcomes"),
+        (["Cubic", "--support", "1,2"], "takes --outcomes, not --support"),
+        (["Scaled"], "Name an instance"),
     ],
 )
 def test_unusable_statistics_get_one_message(check, arguments, words):

@@ -5,8 +5,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from ..properties import StatisticError
-from ._check import check_statistic
+from ._check import CheckError, Kind, check_target
 from ._output import Format, printable, write_leaderboard, write_table
 
 app = typer.Typer(
@@ -48,21 +47,28 @@ def score(
 
 @app.command()
 def check(
-    statistic: Annotated[
+    target: Annotated[
         str,
-        typer.Argument(metavar="FILE.py:NAME", help="A JAX function of `p`, or of `p` and `x`."),
+        typer.Argument(
+            metavar="FILE.py:NAME",
+            help="A loss of `(probs, index)`, an entropy, or a statistic of `p` or `(p, x)`.",
+        ),
     ],
     support: Annotated[
         str | None, typer.Option(metavar="X1,X2,...", help="The outcomes `x` of `NAME(p, x)`.")
     ] = None,
     outcomes: Annotated[
-        int | None, typer.Option(metavar="N", help="The number of outcomes of `NAME(p)`.")
+        int | None, typer.Option(metavar="N", help="The number of outcomes of a loss or `NAME(p)`.")
+    ] = None,
+    kind: Annotated[
+        Kind | None,
+        typer.Option("--as", case_sensitive=False, help="What NAME is, if that is not clear."),
     ] = None,
 ) -> None:
-    """Say whether some loss function elicits a statistic. This runs the file."""
+    """Say whether a loss is proper, or whether any loss elicits a statistic. This runs the file."""
     try:
-        verdict = check_statistic(statistic, support, outcomes)
-    except StatisticError as error:
+        verdict = check_target(target, support, outcomes, kind)
+    except CheckError as error:
         _fail(error)
     typer.echo(verdict)
 

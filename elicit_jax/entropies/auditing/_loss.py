@@ -78,6 +78,7 @@ def _compiled(function: Callable[..., Any], n: int) -> Callable[[Rows], Rows]:
     block = jax.jit(jax.vmap(lambda p: _row(function, p)))
     with jax.enable_x64(True):
         block.trace(np.zeros((_BLOCK, n)))
+        _reject_indices_past_the_end(function, n)
 
     def table(probs: Rows) -> Rows:
         rows = probs.reshape(-1, n)
@@ -87,6 +88,17 @@ def _compiled(function: Callable[..., Any], n: int) -> Callable[[Rows], Rows]:
         return np.concatenate(blocks)[: len(rows)].reshape(probs.shape)
 
     return table
+
+
+def _reject_indices_past_the_end(function: Callable[..., Any], n: int) -> None:
+    """JAX would clamp `probs[7]` to the last outcome. NumPy arrays show it."""
+    try:
+        with np.errstate(all="ignore"):
+            jax.eval_shape(lambda: function(np.full(n, 1 / n), n - 1))
+    except IndexError:
+        raise
+    except Exception:
+        return  # the function may need what only JAX arrays have, such as `.at`
 
 
 def _interpreted(function: Callable[..., Any], n: int) -> Callable[[Rows], Rows]:

@@ -30,6 +30,18 @@ def interior(rng: np.random.Generator, count: int, n: int) -> Rows:
     return exact(p)
 
 
+def near_faces(rng: np.random.Generator, count: int, n: int) -> Rows:
+    """Interior points where two to four classes share most of the probability."""
+    on_face = rng.uniform(size=(count, n)).argsort(-1) < rng.integers(2, 5, (count, 1))
+    return exact(rng.uniform(0.7, 1, (count, n)) * np.where(on_face, 1, 0.05 / n))
+
+
+def rays(count: int, n: int) -> Rows:
+    """For each class, `count` even steps to its vertex from the centre of the opposite face."""
+    share = np.linspace(0, 1, count)[:, None]
+    return exact(np.where(np.eye(n, dtype=bool)[:, None], share, (1 - share) / (n - 1)))
+
+
 def anywhere(rng: np.random.Generator, count: int, n: int) -> Rows:
     """Vertices, the centre, ties, faces, and points at all distances from those."""
     sizes = np.round(n ** rng.uniform(size=(count, 1)))

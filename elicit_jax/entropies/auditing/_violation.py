@@ -20,7 +20,9 @@ def find_violation(probe: Probe, rng: np.random.Generator) -> tuple[Scored, Scor
         np.concatenate([_simplex.anywhere(rng, 640, n), _simplex.interior(rng, 384, n)])
     )
     chosen = rng.permutation(len(bank.probs))[: max(96, 4096 // n)]
-    found = [(bank, _best_in_bank(bank)), _best_nearby(probe, bank.pick(chosen))]
+    rays = probe.score(_simplex.rays(max(100, 1024 // n), n))
+    found = [(each, _best_in_bank(each)) for each in [bank, *map(rays.pick, range(n))]]
+    found.append(_best_nearby(probe, bank.pick(chosen)))
     pair = tuple(_joined(list(side)) for side in zip(*found, strict=True))
     if not (_clear_gain(*pair) > 0).any():
         pair = _climb(probe, rng, pair, _relative_gain)
@@ -50,7 +52,7 @@ def _best_in_bank(bank: Scored) -> Scored:
     worst = np.nan_to_num(bank.losses + bank.noise, nan=1e300, posinf=1e300, neginf=-1e300)
     risks = bank.probs @ worst.T
     risks[:, np.isnan(bank.losses).any(-1)] = np.inf
-    labels = np.unique(bank.probs, axis=0, return_inverse=True)[1].ravel()
+    labels = bank.probs @ np.sqrt(np.arange(2, 2 + bank.probs.shape[-1]))  # to spot repeats
     risks[labels[:, None] == labels] = np.inf
     return bank.pick(risks.argmin(-1))
 

@@ -72,6 +72,13 @@ def steep_ends(entropy: Any, dtype: Any) -> Bool[Array, " 2"]:
     return directional_derivative(_off_the_ends(ends) * ends, 1 - 2 * ends, entropy) == -jnp.inf
 
 
+def sharp_ends(entropy: Any, dtype: Any) -> Bool[Array, " 2"]:
+    """Whether the loss tells 0 from the floor, for the same two cases."""
+    ends = jnp.array([[0, 1], [1, 0]], dtype)
+    slopes = slope(entropy, jnp.stack([ends, floored(ends)]))
+    return jnp.abs(slopes[0] - slopes[1]) > 16 * jnp.finfo(dtype).eps * jnp.abs(slopes[1])
+
+
 def looks_convex(entropy: Any, dtype: Any) -> Bool[Array, ""]:
     slopes = gradient(entropy, as_pairs(jnp.linspace(0.01, 0.99, 99, dtype=dtype)))
     rises = jnp.diff(jnp.diff(slopes)[:, 0])

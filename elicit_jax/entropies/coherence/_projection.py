@@ -68,7 +68,8 @@ def project(
         mixture, local, _, passes = state
         pivot = mixture.worlds[local.pivot]
         # Twice the noise: a world in the mixture, or spanned by those, must not enter again.
-        margin = 2 * local.noise
+        # Late on, no event asks for more than the noisiest allows, or such worlds could take turns.
+        margin = 2 * jnp.where(passes < 5 + 2 * m, local.noise, local.noise.max())
         world, cost = cheapest(
             (margin + local.residual) * (1 - pivot), (margin - local.residual) * pivot
         )
@@ -122,11 +123,20 @@ def _correct(
         towards = (-mixture.weights).at[slot].set(1)
         change = jnp.where(is_first, towards, _newton(mixture, local, local.costs))
         change = change.at[local.pivot].set(0)
-        change /= jnp.maximum(jnp.abs(change).max(), jnp.finfo(change.dtype).tiny)
+        length = jnp.maximum(jnp.abs(change).max(), jnp.finfo(change.dtype).tiny)
+        change /= length
         initial = jnp.where(is_first, change[slot] * edges[slot] @ local.residual, 0)
         initial += change @ local.costs
         balanced = change.at[local.pivot].set(-change.sum())
-        mixture = _line_search(entropy, mixture, balanced, change @ edges, initial)
+        direction = change @ edges
+        # Where rounding hides the descent from a search, Newton's own length is best.
+        is_hidden = ~is_first & (-initial < jnp.abs(direction) @ local.noise)
+        weights = jnp.where(
+            is_hidden,
+            _advanced(mixture.weights, balanced, length),
+            _line_search(entropy, mixture, balanced, direction, initial),
+        )
+        mixture = mixture._replace(weights=weights / weights.sum())
         return mixture, _local(entropy, target, mixture), False, count + 1
 
     def unfinished(state: Any) -> Array:
@@ -139,7 +149,9 @@ def _newton(mixture: _Mixture, local: _Local, costs: Slots) -> Slots:
     """The change in each weight but the pivot's."""
     limits, slots = jnp.finfo(costs.dtype), jnp.arange(len(costs))
     moves = (mixture.weights > 0) & (slots != local.pivot)
-    rows = local.edges * jnp.sqrt(jnp.maximum(local.curvature, limits.tiny**0.75))
+    # Where the entropy is nearly flat, rounding errors must not call for long steps.
+    least = jnp.maximum(64 * local.noise, limits.tiny**0.75)
+    rows = local.edges * jnp.sqrt(jnp.maximum(local.curvature, least))
     lengths = jnp.linalg.norm(rows, axis=-1)
     scale = jnp.where(moves & (lengths > 0), 1 / lengths, 0)
     rows *= scale[:, None]
@@ -148,13 +160,18 @@ def _newton(mixture: _Mixture, local: _Local, costs: Slots) -> Slots:
     return -scale * jax.scipy.linalg.solve(matrix, scale * costs, assume_a="pos")
 
 
+def _advanced(weights: Slots, change: Slots, length: Array | float) -> Slots:
+    """The weights after a step, which stops where the first of them reaches 0."""
+    room = jnp.where(change < 0, weights / -change, jnp.inf)
+    length = jnp.where((change < 0).any(), jnp.minimum(room.min(), length), 0)
+    return jnp.where(room <= length, 0, jnp.maximum(weights + length * change, 0))
+
+
 def _line_search(
     entropy: Any, mixture: _Mixture, change: Slots, direction: Events, initial: Array
-) -> _Mixture:
+) -> Slots:
     """The minimum along `change`, which moves the point along `direction` at slope `initial`."""
-    room = jnp.where(change < 0, mixture.weights / -change, jnp.inf)
-    longest = jnp.where((change < 0).any(), room.min(), 0)
-    last = jnp.where(room <= longest, 0, jnp.maximum(mixture.weights + longest * change, 0))
+    last = _advanced(mixture.weights, change, jnp.inf)
     start, end = mixture.pairs(), mixture._replace(weights=last).pairs()
     first_slope = _events.slope(entropy, _events.floored(start))
 
@@ -170,5 +187,4 @@ def _line_search(
 
     reach = -0.75 * jnp.log(jnp.finfo(change.dtype).tiny)
     logit, _ = jax.lax.fori_loop(0, _BISECTIONS, halve, (0 * reach, reach / 2))
-    weights = jnp.where(logit > 0.99 * reach, last, between(mixture.weights, last, logit))
-    return mixture._replace(weights=weights / weights.sum())
+    return jnp.where(logit > 0.99 * reach, last, between(mixture.weights, last, logit))

@@ -10,6 +10,7 @@ from jaxtyping import Array, Float
 
 from ...contract import Formula, apply_to_vectors
 from ...forecasts import Data, as_data
+from ...numerics import tangent_only
 from .._entropy import Entropy, check_entropy
 from .._tangent_plane import least_inner
 from . import _events
@@ -46,7 +47,8 @@ def make_coherent(probs: Data, worlds: Data, entropy: Entropy) -> Data:
     worlds = _events.checked_worlds(worlds, probs)
     if worlds.shape[1] > _MOST_EVENTS:
         raise ValueError(f"At most {_MOST_EVENTS} events are supported, got {worlds.shape[1]}.")
-    repaired = apply_to_vectors(_FORMULA, {"probs": probs}, worlds, entropy)
+    is_constant = not isinstance(probs, jax.Array)
+    repaired = apply_to_vectors(_FORMULA, {"probs": probs}, worlds, entropy, is_constant)
     if isinstance(repaired, np.ndarray):
         _raise_if_failed(probs, repaired)
     return repaired
@@ -64,7 +66,9 @@ def _raise_if_failed(probs: np.ndarray, repaired: np.ndarray) -> None:
         )
 
 
-def _repair_all(probs: Float[Array, "*batch m"], worlds: Array, entropy: Entropy) -> Array:
+def _repair_all(
+    probs: Float[Array, "*batch m"], worlds: Array, entropy: Entropy, is_constant: bool
+) -> Array:
     worlds = jax.lax.stop_gradient(jnp.asarray(worlds, probs.dtype))
     rows = probs.reshape(-1, probs.shape[-1])
     usable = ((worlds == 0) | (worlds == 1)).all() & _events.looks_convex(entropy, probs.dtype)
@@ -77,6 +81,9 @@ def _repair_all(probs: Float[Array, "*batch m"], worlds: Array, entropy: Entropy
             valid, _repair(jnp.where(valid, f, worlds[0]), worlds, entropy, steep), jnp.nan
         )
 
+    # Host data comes padded with copies of its first case, which need no search of their own.
+    is_copy = is_constant & (rows == rows[:1]).all(-1, keepdims=True)
+    rows = jnp.where(is_copy & (jnp.arange(len(rows)) > 0)[:, None], worlds[0], rows)
     # Blocks bound the memory. They are padded to one size, so that the search compiles once.
     most = max(1, _BLOCK_ENTRIES // (len(worlds) + rows.shape[1] ** 2))
     count = max(1, math.ceil(len(rows) / most))
@@ -84,7 +91,7 @@ def _repair_all(probs: Float[Array, "*batch m"], worlds: Array, entropy: Entropy
     padded = jnp.concatenate([rows, jnp.tile(worlds[0], (count * size - len(rows), 1))])
     with jax.default_matmul_precision("highest"):
         repaired = jax.lax.map(one, padded, batch_size=size if size > 1 else None)
-    return repaired[: len(rows)].reshape(probs.shape)
+    return jnp.where(is_copy, repaired[:1], repaired[: len(rows)]).reshape(probs.shape)
 
 
 def _repair(f: Events, worlds: Array, entropy: Entropy, steep: Array) -> Events:
@@ -94,14 +101,15 @@ def _repair(f: Events, worlds: Array, entropy: Entropy, steep: Array) -> Events:
     mean = _events.as_pairs(worlds.mean(0))
     found = project(entropy, f, worlds, allowed | ~allowed.any())
     pairs = jnp.where(allowed.any(), found.pairs, mean)
-    is_coherent = (jnp.abs(pairs - given) <= 16 * len(f) * limits.eps).all()
+    is_coherent = (jnp.abs(pairs - given) <= 16 * len(f) * limits.eps * given).all()
 
     share = _share_of_mean(entropy, given, pairs, mean, ~allowed.all() & allowed.any())
     pairs += share * (mean - pairs)
-    # Rounding must not rule out what is possible, where that would cost infinitely.
-    least = jnp.array([limits.epsneg, least_inner(f.dtype)], f.dtype)
-    pairs = jnp.where(steep & (mean > 0) & (pairs < least), least, pairs)
-    g = jnp.where(pairs[:, 0] < pairs[:, 1], 1 - pairs[:, 0], pairs[:, 1])
+    # Near 0 and 1, rounding goes inwards: a steep loss would punish the other way heavily.
+    floor = jnp.where((mean > 0) & _events.sharp_ends(entropy, f.dtype), least_inner(f.dtype), 0)
+    false, true = jnp.where(pairs < floor, floor, pairs).T
+    rounded_up = jax.lax.stop_gradient(jnp.ceil(false / limits.epsneg) * limits.epsneg)
+    g = jnp.where(false < true, 1 - rounded_up - tangent_only(false), true)
     return jnp.where(found.converged | ~allowed.any(), jnp.where(is_coherent, f, g), jnp.nan)
 
 
