@@ -107,7 +107,8 @@ STRICT = {
     "burg": (BURG, 3),
     "both ends": (Separable(lambda p: -jnp.log(p) - jnp.log(1 - p)), 2),
     "huge": (lambda p, y: 1e30 * brier(p, y), 3),
-    "float32": (lambda p, y: brier(p.astype(jnp.float32), y), 3),
+    "float32 inside": (lambda p, y: 0.1 * brier(p.astype(jnp.float32), y).astype(float), 3),
+    "float32 result": (lambda p, y: (10 + brier(p, y)).astype(jnp.float32), 3),
 }
 
 

@@ -33,7 +33,7 @@ class Loss(NamedTuple):
 class ExpectedLoss(Entropy):
     """`Φ(p) = -Σ_y p_y loss(p / Σp, y)`. If the loss is proper, it is this entropy's score."""
 
-    loss: Callable[[Array, Array], Array]
+    loss: Callable[..., Any]
 
     def __call__(self, p: Float[Array, " k"]) -> Float[Array, ""]:
         p = jnp.asarray(p, jnp.result_type(p, float))
@@ -48,7 +48,7 @@ def read_loss(loss: Any, n: int) -> Loss:
         raise TypeError(
             f"`loss` must be a function `loss(probs, index)` or an entropy instance, got {loss!r}."
         )
-    score = loss.score if isinstance(loss, Entropy) else loss
+    score: Any = loss.score if isinstance(loss, Entropy) else loss
     errors = []
     for function in (score, lambda probs, index: score(Categorical(probs), index)):
         try:

@@ -49,7 +49,10 @@ class Probe:
         line = np.where(np.isfinite(line), line, 0)
         sizes = np.abs(line[0]).max(-1)
         errors = np.abs(np.diff(line, 3, axis=0)[0]).max(-1) / (sizes + UNDERFLOW)
-        self.precision = max(_EPS, float(np.quantile(errors, 0.75)) / 4)
+        # Rounding to float32 can be too coarse to show on that line. A 0/1 loss is exact, though.
+        is_single = (line.astype(np.float32) == line).all() and len(np.unique(line)) > 32
+        least = float(np.finfo(np.float32).eps) if is_single else _EPS
+        self.precision = max(least, float(np.quantile(errors, 0.75)) / 4)
         """Relative. It is coarser for a loss that cancels, or works in float32."""
         self.scale = float(np.median(sizes))
         self.underflows = bool(((sizes > 0) & (sizes < 1e-100 * sizes.max())).any())
