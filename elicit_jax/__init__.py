@@ -7,12 +7,15 @@ from typing import TYPE_CHECKING
 from . import entropies as entropies
 from . import properties as properties
 from .contract import average as average
+from .contract import latitude_weights as latitude_weights
 from .entropies import Entropy as Entropy
 from .families import Normal as Normal
 from .forecasts import Bernoulli as Bernoulli
 from .forecasts import Categorical as Categorical
 from .forecasts import Ensemble as Ensemble
 from .forecasts import Quantiles as Quantiles
+from .forecasts import TabulatedCdf as TabulatedCdf
+from .forecasts import VectorEnsemble as VectorEnsemble
 from .properties import Property as Property
 from .properties import elicit as elicit
 from .properties import identification as identification
@@ -20,15 +23,21 @@ from .scores import WisParts as WisParts
 from .scores import brier_score as brier_score
 from .scores import crps as crps
 from .scores import dawid_sebastiani_score as dawid_sebastiani_score
+from .scores import energy_score as energy_score
+from .scores import error_spread_score as error_spread_score
 from .scores import hyvarinen_score as hyvarinen_score
 from .scores import interval_score as interval_score
+from .scores import kernel_score as kernel_score
 from .scores import log_score as log_score
 from .scores import power_score as power_score
 from .scores import pseudospherical_score as pseudospherical_score
 from .scores import quadratic_score as quadratic_score
 from .scores import quantile_score as quantile_score
+from .scores import ranked_log_score as ranked_log_score
 from .scores import rps as rps
+from .scores import scaled_crps as scaled_crps
 from .scores import spherical_score as spherical_score
+from .scores import variogram_score as variogram_score
 from .scores import wis as wis
 from .scores import wis_parts as wis_parts
 

@@ -10,7 +10,7 @@ from jax.sharding import NamedSharding, PartitionSpec
 from numpy.testing import assert_allclose
 
 import elicit_jax as ej
-from elicit_jax.kernels import _crps, _numpy_sort, _plain, _unrolled
+from elicit_jax.kernels import _numpy_sort, _plain, _row_kernel, _unrolled
 
 pytestmark = pytest.mark.optimised
 
@@ -84,7 +84,7 @@ def lowered(m, platform):
 
 
 def test_choice_of_form(monkeypatch):
-    monkeypatch.setattr(_crps.importlib.util, "find_spec", lambda name: None)
+    monkeypatch.setattr(_row_kernel.importlib.util, "find_spec", lambda name: None)
     for m, platform, form in [
         (64, "cpu", "stablehlo.minimum"),
         (65, "cpu", "callback"),

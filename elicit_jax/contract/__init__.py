@@ -9,3 +9,4 @@ from ._call import apply_to_vectors as apply_to_vectors
 from ._call import check_pairing as check_pairing
 from ._call import score_cases as score_cases
 from ._formula import Formula as Formula
+from ._latitude import latitude_weights as latitude_weights

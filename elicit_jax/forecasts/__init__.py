@@ -22,5 +22,8 @@ from ._domains import Domain as Domain
 from ._domains import domains_of as domains_of
 from ._domains import parameter as parameter
 from ._ensemble import Ensemble as Ensemble
+from ._ensemble import Samples as Samples
+from ._ensemble import VectorEnsemble as VectorEnsemble
 from ._ensemble import omits_nan as omits_nan
 from ._quantiles import Quantiles as Quantiles
+from ._tabulated_cdf import TabulatedCdf as TabulatedCdf

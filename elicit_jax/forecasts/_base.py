@@ -44,6 +44,9 @@ class Forecast(eqx.Module):
         """The number of event axes of an outcome."""
         return 0
 
+    def check_outcome(self, shape: Shape) -> None:
+        """Raise a `ValueError` if outcomes of this shape have the wrong event axes."""
+
     def requirements(self, outcome: Array, eps: float) -> list[Requirement]:
         """What valid data satisfies. `eps` is that of the dtype in which the user gave it."""
         return []

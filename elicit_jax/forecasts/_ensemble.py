@@ -1,53 +1,27 @@
-"""Ensembles of scalar members."""
+"""Ensembles of scalar or vector members."""
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
-from ._arrays import Data, Shape, as_data, shape_of, share_batch
+from ._arrays import Data, Shape, as_data, for_jax, shape_of, share_batch
 from ._base import Forecast, Requirement
 
 
-class Ensemble(Forecast):
-    """Forecasts given by samples.
-
-    **Arguments:**
-
-    - `members`: shape `[*batch, m]`. NaN marks a missing member.
-    - `weights`: non-negative, and divided by their sum. Shape `[m]`, or laid out like `members`.
-    - `axis`: the member axis, which is moved last.
-    """
+class Samples(Forecast):
+    """Members, each shaped like an outcome, and perhaps their weights `[*batch, m]`."""
 
     members: Data
     weights: Data | None
 
-    def __init__(self, members: Data, weights: Data | None = None, axis: int = -1) -> None:
-        members = as_data(members, "members")
-        ndim = len(shape_of(members))
-        if not -ndim <= axis < ndim or members.shape[axis] == 0:
-            raise ValueError(
-                f"`members` needs at least one member on axis {axis}, "
-                f"got shape {shape_of(members)}."
-            )
-        from_end = axis % ndim - ndim
-        members = _move_last(members, from_end)
-        if weights is not None:
-            weights = as_data(weights, "weights")
-            given = shape_of(weights)
-            weight_axis = -1 if len(given) == 1 else from_end
-            if len(given) < -weight_axis or given[weight_axis] != members.shape[-1]:
-                raise ValueError(
-                    f"`weights` needs one entry for each of the {members.shape[-1]} members, "
-                    f"got shape {given}."
-                )
-            parameters = {"members": members, "weights": _move_last(weights, weight_axis)}
-            members, weights = share_batch(parameters, event_ndim=1)
-        self.members, self.weights = members, weights
-
     @property
     def batch_shape(self) -> Shape:
-        return self.members.shape[:-1]
+        return self.members.shape[: -1 - self.outcome_ndim]
+
+    @property
+    def n_members(self) -> int:
+        return self.members.shape[-1 - self.outcome_ndim]
 
     def requirements(self, outcome: Array, eps: float) -> list[Requirement]:
         if (weights := self.weights) is None:
@@ -60,18 +34,91 @@ class Ensemble(Forecast):
             ),
         ]
 
-    def empirical_law(
-        self, omit_nan: bool
-    ) -> tuple[Float[Array, "*batch m"], Float[Array, "*batch m"]]:
+    def is_missing(self, points: Array) -> Bool[Array, "..."]:
+        """Which members, or outcomes, hold a NaN."""
+        return jnp.isnan(points).any(range(-self.outcome_ndim, 0))
+
+    def per_point(self, array: Array) -> Array:
+        """Let one number for each member, or outcome, broadcast against the points."""
+        return jnp.expand_dims(array, range(-self.outcome_ndim, 0))
+
+    def empirical_law(self, omit_nan: bool) -> tuple[Array, Float[Array, "*batch m"]]:
         """The members, and weights that sum to 1. An omitted member has weight 0."""
-        members = self.members
-        weights = jnp.ones_like(members) if self.weights is None else self.weights
+        members, weights = self.members, self.weights
+        if weights is None:
+            weights = jnp.ones_like(members[(..., *[0] * self.outcome_ndim)])
+            if not omit_nan:
+                return members, weights / self.n_members
         if omit_nan:
-            missing = jnp.isnan(members)
-            members, weights = jnp.where(missing, 0, members), jnp.where(missing, 0, weights)
+            missing = self.is_missing(members)
+            members = jnp.where(self.per_point(missing), 0, members)
+            weights = jnp.where(missing, 0, weights)
         # Scaled first, because the derivative of a quotient squares the total.
         weights = weights / jax.lax.stop_gradient(weights.max(-1, keepdims=True))
         return members, weights / weights.sum(-1, keepdims=True)
+
+
+class Ensemble(Samples):
+    """Forecasts given by samples.
+
+    **Arguments:**
+
+    - `members`: shape `[*batch, m]`. NaN marks a missing member.
+    - `weights`: non-negative, and divided by their sum. Shape `[m]`, or laid out like `members`.
+    - `axis`: the member axis, which is moved last.
+    """
+
+    def __init__(self, members: Data, weights: Data | None = None, axis: int = -1) -> None:
+        members = as_data(members, "members")
+        ndim = len(shape_of(members))
+        if not -ndim <= axis < ndim or members.shape[axis] == 0:
+            raise ValueError(
+                f"`members` needs at least one member on axis {axis}, "
+                f"got shape {shape_of(members)}."
+            )
+        from_end = axis % ndim - ndim
+        members = _move_last(members, from_end)
+        if weights is not None:
+            weights = _as_weights(weights, members.shape[-1], from_end)
+            members, weights = share_batch({"members": members, "weights": weights}, event_ndim=1)
+        self.members, self.weights = members, weights
+
+
+class VectorEnsemble(Samples):
+    """Forecasts of a vector, given by samples. Outcomes have shape `[*batch, d]`.
+
+    **Arguments:**
+
+    - `members`: shape `[*batch, m, d]`. A NaN in any coordinate marks a missing member.
+    - `weights`: non-negative, and divided by their sum. Shape `[m]` or `[*batch, m]`.
+    """
+
+    def __init__(self, members: Data, weights: Data | None = None) -> None:
+        members = as_data(members, "members")
+        if len(shape_of(members)) < 2 or 0 in members.shape[-2:]:
+            raise ValueError(
+                "`members` needs shape [..., members, dims] with at least one of each, "
+                f"got shape {shape_of(members)}."
+            )
+        if weights is not None:
+            weights = _as_weights(weights, members.shape[-2], -1)
+        if weights is not None and weights.shape != members.shape[:-1]:
+            parameters = {"members": members[..., 0], "weights": weights}
+            _, weights = share_batch(parameters, event_ndim=1)
+            if weights.shape != members.shape[:-1]:
+                members = _spread_over(weights, members)
+        self.members, self.weights = members, weights
+
+    @property
+    def outcome_ndim(self) -> int:
+        return 1
+
+    def check_outcome(self, shape: Shape) -> None:
+        if shape[-1:] != self.members.shape[-1:]:
+            raise ValueError(
+                f"`outcome` needs the members' {self.members.shape[-1]} dimensions on its last "
+                f"axis, got shape {shape}. `members` is [..., members, dims]."
+            )
 
 
 def omits_nan(nan_policy: str) -> bool:
@@ -79,6 +126,24 @@ def omits_nan(nan_policy: str) -> bool:
     if nan_policy not in ("propagate", "omit"):
         raise ValueError(f'`nan_policy` must be "propagate" or "omit", got {nan_policy!r}.')
     return nan_policy == "omit"
+
+
+def _as_weights(weights: Data, m: int, axis: int) -> Data:
+    """The weights with the member axis last."""
+    weights = as_data(weights, "weights")
+    given = shape_of(weights)
+    axis = -1 if len(given) == 1 else axis
+    if len(given) < -axis or given[axis] != m:
+        raise ValueError(
+            f"`weights` needs one entry for each of the {m} members, got shape {given}."
+        )
+    return _move_last(weights, axis)
+
+
+def _spread_over(weights: Data, members: Data) -> Data:
+    if isinstance(weights, jax.Array):  # adding zeros also takes on their sharding
+        return for_jax(members) + jnp.zeros_like(weights, bool)[..., None]
+    return np.broadcast_to(members, (*weights.shape, members.shape[-1]))
 
 
 def _move_last(array: Data, axis: int) -> Data:

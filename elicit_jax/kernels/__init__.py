@@ -5,6 +5,13 @@ Kernels take floating arrays of one dtype, broadcast their batch axes and check 
 
 from ._crps import ensemble_crps as ensemble_crps
 from ._crps import ensemble_crps_in_numpy as ensemble_crps_in_numpy
+from ._pairs import energy as energy
+from ._pairs import gaussian as gaussian
+from ._pairs import variogram as variogram
+from ._plain_pairs import gaussian_distance as gaussian_distance
+from ._plain_pairs import heaviest_member as heaviest_member
+from ._plain_pairs import mean_distance as mean_distance
+from ._plain_pairs import pair_score as pair_score
 from ._row_sum import row_sum as row_sum
 from ._threads import THREADS as THREADS
 from ._threads import in_threads as in_threads

@@ -1,6 +1,5 @@
 """The CRPS of equally weighted members: the choice of form, and the derivative rule."""
 
-import importlib.util
 from typing import Any
 
 import jax
@@ -31,8 +30,7 @@ def _long_row_form(target: Target, *, with_slope: bool) -> Form | None:
         return None
     if target.platform == "cpu":
         return _numpy_sort.crps_and_slope if with_slope else _numpy_sort.crps
-    fits_triton = target.dtype == jnp.float32 and target.width <= _LONGEST_TRITON_ROW
-    if target.platform == "cuda" and fits_triton and importlib.util.find_spec("jax_triton"):
+    if target.takes_triton and target.width <= _LONGEST_TRITON_ROW:
         from . import _triton
 
         return _triton.crps_and_slope if with_slope else _triton.crps
@@ -51,11 +49,15 @@ def _slope_form(target: Target) -> Form | None:
 
 
 _value_kernel = RowKernel(
-    "ensemble_crps", n_wide=1, outputs_like=(1,), plain=_plain.crps, tuned=_value_form
+    "ensemble_crps",
+    event_ndims=(1, 0, 0, 0),
+    outputs_like=(1,),
+    plain=_plain.crps,
+    tuned=_value_form,
 )
 _slope_kernel = RowKernel(
     "ensemble_crps_and_slope",
-    n_wide=1,
+    event_ndims=(1, 0, 0, 0),
     outputs_like=(1, 0),
     plain=_plain.crps_and_slope,
     tuned=_slope_form,

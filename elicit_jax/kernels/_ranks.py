@@ -22,7 +22,7 @@ def _form(target: Target) -> Form | None:
 
 
 _kernel = RowKernel(
-    "tail_masses", n_wide=2, outputs_like=(1, 1), plain=_plain.tail_masses, tuned=_form
+    "tail_masses", event_ndims=(1, 1), outputs_like=(1, 1), plain=_plain.tail_masses, tuned=_form
 )
 
 

@@ -6,6 +6,7 @@ program is sharded. Both are known at lowering, so the choice is made there.
 
 import dataclasses
 import functools
+import importlib.util
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
@@ -26,31 +27,42 @@ class Target:
     """What a form is chosen for."""
 
     platform: str
-    width: int
-    """Length of the rows."""
+    event: tuple[int, ...]
+    """The shape of one case of the first argument."""
     dtype: Any
     local: bool
     """Whether the form sees one device's rows, and so may slice them or leave XLA."""
+
+    @property
+    def width(self) -> int:
+        """Length of the rows."""
+        return self.event[-1]
+
+    @property
+    def takes_triton(self) -> bool:
+        suits = self.platform == "cuda" and self.local and self.dtype == jnp.float32
+        return suits and importlib.util.find_spec("jax_triton") is not None
 
 
 class RowKernel:
     """A function that treats each row of a batch alone.
 
-    The first `n_wide` arguments have shape `[*batch, width]` and the others `[*batch]`. Output `i`
-    has the type of argument `outputs_like[i]`. `plain` runs anywhere; `tuned(target)` returns a
-    faster form, or `None`. Keyword arguments are static, and reach the form.
+    Argument `i` has the batch axes and then `event_ndims[i]` of its own; any further arguments are
+    shared by all rows. Output `i` has the type of argument `outputs_like[i]`. `plain` runs
+    anywhere; `tuned(target)` returns a faster form, or `None`. Keyword arguments are static, and
+    reach the form.
     """
 
     def __init__(
         self,
         name: str,
         *,
-        n_wide: int,
+        event_ndims: tuple[int, ...],
         outputs_like: tuple[int, ...],
         plain: Form,
         tuned: Callable[[Target], Form | None],
     ) -> None:
-        self._n_wide, self._outputs_like = n_wide, outputs_like
+        self._event_ndims, self._outputs_like = event_ndims, outputs_like
         self._plain, self._tuned = plain, tuned
         self.primitive = Primitive(name)
         self.primitive.multiple_results = True
@@ -60,17 +72,24 @@ class RowKernel:
         mlir.register_lowering(self.primitive, self._lower)
 
     def __call__(self, *arrays: Array, **static: Hashable) -> Sequence[Array]:
-        wide, narrow = arrays[: self._n_wide], arrays[self._n_wide :]
+        return self.primitive.bind(*self.align(arrays), **static)
+
+    def align(self, arrays: Sequence[Array]) -> list[Array]:
+        """The arguments with one batch shape."""
+        own = list(zip(arrays, self._event_ndims, strict=False))
         # Adding zeros is free once compiled, and gives all arguments one shape and one sharding.
-        zeros = sum(jnp.zeros_like(a) for a in (*(a[..., 0] for a in wide), *narrow))
-        aligned = [a + jnp.expand_dims(zeros, -1) for a in wide] + [a + zeros for a in narrow]
-        return self.primitive.bind(*aligned, **static)
+        zeros = sum(jnp.zeros_like(a[(..., *[0] * ndim)]) for a, ndim in own)
+        aligned = [a + jnp.expand_dims(zeros, range(-ndim, 0)) for a, ndim in own]
+        return [*aligned, *arrays[len(own) :]]
 
     def _batch(
         self, arrays: Sequence[Array], axes: Sequence[int | None], **static: Hashable
     ) -> tuple[Sequence[Array], list[int]]:
-        pairs = zip(arrays, axes, strict=True)
-        outputs = self(*(a if i is None else jnp.moveaxis(a, i, 0) for a, i in pairs), **static)
+        if any(axis is not None for axis in axes[len(self._event_ndims) :]):
+            outputs = jax.vmap(functools.partial(self._plain, **static), tuple(axes))(*arrays)
+        else:
+            pairs = zip(arrays, axes, strict=True)
+            outputs = self(*(a if i is None else jnp.moveaxis(a, i, 0) for a, i in pairs), **static)
         return outputs, [0] * len(outputs)
 
     def _lower(self, context: Any, *operands: Any, **static: Hashable) -> Any:
@@ -82,13 +101,16 @@ class RowKernel:
             form = functools.partial(self._per_shard, rows.sharding)
         else:
             local = _sees_one_device(module.axis_context)
-            target = Target(module.platforms[0], rows.shape[-1], rows.dtype, local)
+            event = rows.shape[-self._event_ndims[0] :]
+            target = Target(module.platforms[0], event, rows.dtype, local)
             form = self._tuned(target) or self._plain
         lower = mlir.lower_fun(functools.partial(form, **static), multiple_results=True)
         return lower(context, *operands)
 
     def _per_shard(self, sharding: NamedSharding, *arrays: Array, **static: Hashable) -> Any:
-        specs = [PartitionSpec(*tuple(sharding.spec)[: a.ndim]) for a in arrays]
+        n = len(self._event_ndims)
+        specs = [PartitionSpec(*tuple(sharding.spec)[: a.ndim]) for a in arrays[:n]]
+        specs += [PartitionSpec()] * len(arrays[n:])
         return jax.shard_map(
             lambda *shards: tuple(self.primitive.bind(*shards, **static)),
             mesh=sharding.mesh,

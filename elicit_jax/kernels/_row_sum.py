@@ -40,7 +40,7 @@ def _form(target: Target) -> Form | None:
     return split_for_threads(_unrolled, _plain) if on_one_cpu else _unrolled
 
 
-_kernel = RowKernel("row_sum", n_wide=1, outputs_like=(1,), plain=_plain, tuned=_form)
+_kernel = RowKernel("row_sum", event_ndims=(1, 0), outputs_like=(1,), plain=_plain, tuned=_form)
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0, 1))

@@ -4,6 +4,8 @@
 """GPU forms for rows too long for a fused network: each warp sorts a few rows in registers."""
 
 import inspect
+from collections.abc import Sequence
+from typing import Any
 
 import jax
 import triton
@@ -70,18 +72,28 @@ def launch_plan(n: int, m: int, with_slope: bool) -> tuple[tuple[int], dict[str,
     return (-(-n // rows),), constants
 
 
-def _launch(members: Array, outcome: Array, base: Array, step: Array, with_slope: bool) -> list:
+def launch(
+    kernel: Any,
+    arrays: Sequence[Array],
+    shapes: Sequence[tuple[int, ...]],
+    grid: tuple[int],
+    constants: dict[str, Any],
+) -> list[Array]:
+    """Run a kernel with one warp for each program. `shapes` are those of its outputs."""
     from jax_triton import triton_call  # importing it needs a GPU; checking the kernel does not
 
-    grid, constants = launch_plan(members.shape[0], members.shape[1], with_slope)
-    shapes = (outcome.shape, members.shape if with_slope else (1,))
-    outputs = [jax.ShapeDtypeStruct(shape, members.dtype) for shape in shapes]
+    outputs = [jax.ShapeDtypeStruct(shape, arrays[0].dtype) for shape in shapes]
     # jax-triton 0.4 renamed this keyword, and does not install on Python 3.11.
     keyword = "out_type" if "out_type" in inspect.signature(triton_call).parameters else "out_shape"
-    arrays = (members, outcome, base, step)
     return triton_call(
-        *arrays, kernel=crps_kernel, grid=grid, num_warps=1, **{keyword: outputs}, **constants
+        *arrays, kernel=kernel, grid=grid, num_warps=1, **{keyword: outputs}, **constants
     )
+
+
+def _launch(members: Array, outcome: Array, base: Array, step: Array, with_slope: bool) -> list:
+    plan = launch_plan(members.shape[0], members.shape[1], with_slope)
+    shapes = (outcome.shape, members.shape if with_slope else (1,))
+    return launch(crps_kernel, (members, outcome, base, step), shapes, *plan)
 
 
 @on_flat_rows

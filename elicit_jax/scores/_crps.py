@@ -1,71 +1,125 @@
-"""The continuous ranked probability score."""
+"""The continuous ranked probability score, and its scaled form."""
 
-import numbers
+from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from ..contract import Formula, score_cases
+from ..contract import Formula, check_pairing, score_cases
 from ..families import Family
-from ..forecasts import Data, Ensemble, Requirement, omits_nan
-from ..kernels import ensemble_crps, ensemble_crps_in_numpy, is_worth_sorting_once, weighted_crps
-
-_FAIRNESS = {"ecdf": 0.0, "fair": 1.0}
+from ..forecasts import Data, Ensemble, Forecast, Quantiles, Requirement, TabulatedCdf, omits_nan
+from ..kernels import (
+    ensemble_crps,
+    ensemble_crps_in_numpy,
+    heaviest_member,
+    is_worth_sorting_once,
+    weighted_crps,
+)
+from ..numerics import divide
+from ._estimators import fair_requirements, fairness_of, spread_factor
+from ._quantiles import mean_quantile_score
+from ._weighting import PairScore, PointFunction, pair_formula, score_weighted
 
 
 def crps(
-    forecast: Ensemble | Family,
+    forecast: Ensemble | Family | Quantiles | TabulatedCdf,
     outcome: Data,
     *,
     estimator: str | float = "ecdf",
     nan_policy: str = "propagate",
+    chain: PointFunction | None = None,
+    outcome_weight: PointFunction | None = None,
+    rescale: PointFunction | None = None,
+    centre: Data | None = None,
     where: Data | None = None,
 ) -> Data:
     """Continuous ranked probability score, `E|X - y| - E|X - X'| / 2`.
 
     **Arguments:**
 
-    - `forecast`: an `Ensemble` or a `Normal`.
+    - `forecast`: an `Ensemble`, a family, a `TabulatedCdf`, or `Quantiles`. For quantiles it is
+      twice the mean pinball loss, which nears the CRPS as evenly spaced levels grow dense.
     - `outcome`: shape `[*batch]`.
     - `estimator`: for ensembles. `"ecdf"` scores the members' own law. `"fair"` divides the second
       term by `1 - Σw²`, which makes it unbiased for the law that the members were drawn from. A
       number from 0 to 1 is the weight on the fair score in a mix of the two (almost fair).
     - `nan_policy`: `"omit"` skips NaN members. A case with too few left is NaN.
+    - `chain`, `outcome_weight`, `rescale`: for ensembles, at most one. Each is a JAX function `v`
+      of one point, and compiles anew if it is a new object.
+        - `chain` gives the threshold-weighted score, that of `v(X)` at `v(y)`.
+        - `outcome_weight` gives `v(y)` times the score of the members reweighted by `v`. It is 0
+          where `v(y)` is, and otherwise NaN if too few members have weight.
+        - `rescale` gives the vertically rescaled score about `centre`, which is 0 by default.
     - `where`: cases to score; the others are 0, with zero gradient.
 
     **Returns:** shape `[*batch]`, in the outcome's unit.
 
-    **Reference:** Gneiting and Raftery (2007); Ferro (2014) for the fair score.
+    **Reference:** Gneiting and Raftery (2007); Ferro (2014) for the fair score; Allen, Ginsbourger
+    and Ziegel (2023) for the weighted forms.
     """
-    fairness = _fairness(estimator)
-    if fairness and isinstance(forecast, Family):
-        raise TypeError("`estimator` applies to ensembles only. Call `crps(forecast, outcome)`.")
-    if fairness and isinstance(forecast, Ensemble) and forecast.members.shape[-1] == 1:
-        raise ValueError(f"`estimator={estimator!r}` needs at least two `members`, got one.")
-    return score_cases(_CRPS, forecast, outcome, where, fairness, omits_nan(nan_policy))
+    if chain is None and outcome_weight is None and rescale is None and centre is None:
+        options = fairness_of(estimator, forecast, "crps"), omits_nan(nan_policy)
+        return score_cases(_CRPS, forecast, outcome, where, *options)
+    call = (_WEIGHTED, _Crps(), forecast, outcome, where, estimator, nan_policy, centre)
+    return score_weighted(*call, chain=chain, outcome_weight=outcome_weight, rescale=rescale)
 
 
-def _fairness(estimator: str | float) -> float:
-    if isinstance(estimator, str) and estimator in _FAIRNESS:
-        return _FAIRNESS[estimator]
-    if isinstance(estimator, numbers.Real) and 0 <= float(estimator) <= 1:
-        return float(estimator)
-    raise ValueError(
-        f'`estimator` must be "ecdf", "fair" or a Python number from 0 to 1, got {estimator!r}.'
-    )
+def scaled_crps(
+    forecast: Ensemble,
+    outcome: Data,
+    *,
+    estimator: str | float = "ecdf",
+    nan_policy: str = "propagate",
+    where: Data | None = None,
+) -> Data:
+    """`E|X - y| / E|X - X'| + ln(E|X - X'|) / 2`, which weighs cases alike whatever their spread.
+
+    The arguments are those of `crps`; `estimator` chooses the estimate of `E|X - X'|`. Where all
+    members are equal the score is not defined, and is NaN.
+
+    **Reference:** Bolin and Wallin (2023), with the sign of a loss.
+    """
+    check_pairing(_SCALED, forecast, outcome)
+    if forecast.n_members == 1:
+        raise ValueError("`scaled_crps` needs at least two `members`, got one.")
+    options = fairness_of(estimator, forecast, "scaled_crps"), omits_nan(nan_policy)
+    return score_cases(_SCALED, forecast, outcome, where, *options)
 
 
-def _crps(forecast: Ensemble | Family, outcome: Array, fairness: float, omit_nan: bool) -> Array:
-    if isinstance(forecast, Family):
+def _crps(forecast: Any, outcome: Array, fairness: float, omit_nan: bool) -> Array:
+    if isinstance(forecast, Quantiles):
+        return mean_quantile_score(forecast, outcome)
+    if not isinstance(forecast, Ensemble):
         return forecast._crps(outcome)
     if forecast.weights is None and not is_worth_sorting_once(forecast.members, outcome):
         return ensemble_crps(forecast.members, outcome, fairness, omit_nan)
     return weighted_crps(*forecast.empirical_law(omit_nan), outcome, fairness)
 
 
+class _Crps(PairScore):
+    def __call__(self, forecast: Any, outcome: Array, fairness: float, omit_nan: bool) -> Array:
+        return _crps(forecast, outcome, fairness, omit_nan)
+
+
+def _scaled(forecast: Ensemble, outcome: Array, fairness: float, omit_nan: bool) -> Array:
+    members, weights = forecast.empirical_law(omit_nan)
+
+    def distance(point: Array) -> Array:
+        errors = members - point[..., None]
+        return jnp.sum(weights * jnp.sign(errors) * errors, axis=-1)  # slope 0 at a tie
+
+    # The CRPS at any point gives the spread. At the mean, the difference does not cancel.
+    anchor = heaviest_member(members[..., None], weights)
+    mean = jax.lax.stop_gradient(anchor[..., 0] + jnp.sum(weights * (members - anchor), axis=-1))
+    spread = 2 * (distance(mean) - _crps(forecast, mean, 0.0, omit_nan))
+    spread *= spread_factor(weights, fairness)
+    return divide(distance(outcome), spread) + jnp.log(spread) / 2
+
+
 def _in_numpy(
-    forecast: Ensemble | Family, outcome: Data, fairness: float, omit_nan: bool
+    forecast: Forecast, outcome: Data, fairness: float, omit_nan: bool
 ) -> np.ndarray | None:
     if not isinstance(forecast, Ensemble) or forecast.weights is not None or omit_nan:
         return None
@@ -77,13 +131,13 @@ def _in_numpy(
 
 
 def _requirements(
-    forecast: Ensemble | Family, _outcome: Array, fairness: float, _omit_nan: bool
+    forecast: Forecast, _outcome: Array, fairness: float, _omit_nan: bool
 ) -> list[Requirement]:
-    if not (fairness and isinstance(forecast, Ensemble) and forecast.weights is not None):
-        return []
-    alone = jnp.sum(forecast.weights != 0, axis=-1) == 1
-    need = "be positive for two members or more under the fair estimator"
-    return [Requirement("weights", need, alone, forecast.weights)]
+    return fair_requirements(forecast, fairness)
 
 
-_CRPS = Formula("crps", _crps, (Ensemble, Family), _requirements, _in_numpy)
+_CRPS = Formula(
+    "crps", _crps, (Ensemble, Family, Quantiles, TabulatedCdf), _requirements, _in_numpy
+)
+_WEIGHTED = pair_formula("crps", Ensemble)
+_SCALED = Formula("scaled_crps", _scaled, (Ensemble,), _requirements)

@@ -1,28 +1,37 @@
 """Scores that depend on the forecast only through its moments."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
+from jax.lax import linalg
 from jaxtyping import Array
 
-from ..contract import Formula, score_cases
+from ..contract import Formula, check_pairing, score_cases
 from ..families import Family
-from ..forecasts import Data, Ensemble, omits_nan
+from ..forecasts import Data, Ensemble, VectorEnsemble, omits_nan
+from ..kernels import heaviest_member
 from ..numerics import divide, is_heaviest, one_minus_squares
 from ._density import density_requirements
 
+_product = functools.partial(jnp.einsum, precision="highest")
+
 
 def dawid_sebastiani_score(
-    forecast: Ensemble | Family,
+    forecast: Ensemble | VectorEnsemble | Family,
     outcome: Data,
     *,
     ddof: int = 1,
     nan_policy: str = "propagate",
     where: Data | None = None,
 ) -> Data:
-    """`(y - mean)² / variance + ln(variance)`, for `Ensemble` and `Normal` forecasts.
+    """`(y - mean)² / variance + ln(variance)`, for an `Ensemble` or a family.
 
     An ensemble's variance has the divisor `m - ddof`, or `1 - ddof Σw²` with weights. Where all
     members are equal the score is not defined, and is NaN.
+
+    For a `VectorEnsemble` it is `(y - mean)ᵀ C⁻¹ (y - mean) + ln det C`, with the covariance `C`.
+    That needs more members than dimensions, and is NaN where `C` is singular to working precision.
 
     **Reference:** Dawid and Sebastiani (1999).
     """
@@ -30,12 +39,36 @@ def dawid_sebastiani_score(
         raise ValueError(f"`ddof` must be 0 or 1, got {ddof!r}.")
     if isinstance(forecast, Ensemble) and forecast.members.shape[-1] == 1:
         raise ValueError("A variance needs at least two `members`, got one.")
+    if isinstance(forecast, VectorEnsemble) and forecast.n_members <= forecast.members.shape[-1]:
+        raise ValueError(
+            "A covariance needs more `members` than dimensions, "
+            f"got shape {forecast.members.shape}."
+        )
     return score_cases(_DAWID_SEBASTIANI, forecast, outcome, where, ddof, omits_nan(nan_policy))
 
 
+def error_spread_score(
+    forecast: Ensemble, outcome: Data, *, nan_policy: str = "propagate", where: Data | None = None
+) -> Data:
+    """`(s² - e² - e s g)²`, with the error `e = mean - y`, the spread `s` and the skewness `g`.
+
+    For members `[*batch, m]` and outcomes `[*batch]`. The variance `s²` and the third moment
+    `s³ g` are the unbiased estimates, so `g` is the adjusted sample skewness. It needs three
+    members. Where all are equal, `s g` is 0.
+
+    **Reference:** Christensen, Moroz and Palmer (2015).
+    """
+    check_pairing(_ERROR_SPREAD, forecast, outcome)
+    if forecast.n_members < 3:
+        raise ValueError(f"A skewness needs at least three `members`, got {forecast.n_members}.")
+    return score_cases(_ERROR_SPREAD, forecast, outcome, where, omits_nan(nan_policy))
+
+
 def _dawid_sebastiani(
-    forecast: Ensemble | Family, outcome: Array, ddof: int, omit_nan: bool
+    forecast: Ensemble | VectorEnsemble | Family, outcome: Array, ddof: int, omit_nan: bool
 ) -> Array:
+    if isinstance(forecast, VectorEnsemble):
+        return _of_vectors(*forecast.empirical_law(omit_nan), outcome, ddof)
     if isinstance(forecast, Family):
         error, spread = forecast._error_and_spread(outcome)
     else:
@@ -43,22 +76,80 @@ def _dawid_sebastiani(
     return divide(error, spread) ** 2 + 2 * jnp.log(spread)
 
 
+def _centred(members: Array, weights: Array, outcome: Array) -> tuple[Array, Array, Array]:
+    """`outcome - mean`, the deviations of members `[*batch, m, d]`, and the unit they are in."""
+    # Measured from the heaviest member and in units of the range, so that a large offset cannot
+    # cancel and no square leaves the floating range. The result does not depend on either choice.
+    centre = heaviest_member(members, weights)
+    gaps, weights = members - centre[..., None, :], weights[..., None]
+    unit = jax.lax.stop_gradient(jnp.where(weights != 0, jnp.abs(gaps), 0).max(-2))
+    unit = jnp.where(unit == 0, 1, unit)
+    scaled = gaps / unit[..., None, :]
+    mean = jnp.sum(weights * scaled, axis=-2)
+    return outcome - centre - unit * mean, scaled - mean[..., None, :], unit
+
+
+def _centred_scalars(members: Array, weights: Array, outcome: Array) -> list[Array]:
+    return [a[..., 0] for a in _centred(members[..., None], weights, outcome[..., None])]
+
+
 def _error_and_spread(
     members: Array, weights: Array, outcome: Array, ddof: int
 ) -> tuple[Array, Array]:
-    # Measured from the heaviest member and in units of the range, so that a large offset cannot
-    # cancel and no square leaves the floating range. The result does not depend on either choice.
-    centre = jax.lax.stop_gradient(jnp.where(is_heaviest(weights), members, 0).sum(-1))
-    unit = jax.lax.stop_gradient(
-        jnp.where(weights != 0, jnp.abs(members - centre[..., None]), 0).max(-1)
-    )
-    scaled = (members - centre[..., None]) / unit[..., None]
-    mean = jnp.sum(weights * scaled, axis=-1)
-    squares = jnp.sum(weights * (scaled - mean[..., None]) * (scaled - mean[..., None]), axis=-1)
+    error, deviations, unit = _centred_scalars(members, weights, outcome)
+    squares = jnp.sum(weights * deviations * deviations, axis=-1)
     variance = squares / one_minus_squares(weights) if ddof else squares
-    return outcome - centre - unit * mean, unit * jnp.sqrt(variance)
+    return error, unit * jnp.sqrt(variance)
+
+
+def _of_vectors(members: Array, weights: Array, outcome: Array, ddof: int) -> Array:
+    error, deviations, unit = _centred(members, weights, outcome)
+    if ddof:
+        weights = weights / one_minus_squares(weights)[..., None]
+    # A covariance squares the condition number. Whitening once more mends what that loses, and
+    # since the first whitening could be any, it needs no derivative.
+    first, first_log_scales = jax.lax.stop_gradient(_whitening(deviations, weights))
+    second, log_scales = _whitening(_product("...md,...de->...me", deviations, first), weights)
+    whitened = _product("...d,...de->...e", error / unit, first)
+    whitened = _product("...d,...de->...e", whitened, second)
+    log_scales += first_log_scales + jnp.log(unit)
+    return jnp.sum(whitened**2, axis=-1) + 2 * log_scales.sum(-1)
+
+
+def _whitening(deviations: Array, weights: Array) -> tuple[Array, Array]:
+    """`L⁻ᵀ` and `ln diag L`, for the Cholesky factor `L` of the covariance."""
+    covariance = _product("...md,...me->...de", weights[..., None] * deviations, deviations)
+    root = linalg.cholesky(covariance)
+    identity = jnp.zeros_like(root) + jnp.eye(root.shape[-1], dtype=root.dtype)
+    scales, variances = (jnp.sum(a * identity, axis=-1) for a in (root, covariance))
+    # Rounding leaves a dependent coordinate a small variance of its own in place of none.
+    is_singular = scales**2 <= 8 * root.shape[-1] * jnp.finfo(root.dtype).eps * variances
+    inverse = linalg.triangular_solve(root, identity, lower=True, transpose_a=True)
+    return inverse, jnp.log(jnp.where(is_singular, jnp.nan, scales))
+
+
+def _error_spread(forecast: Ensemble, outcome: Array, omit_nan: bool) -> Array:
+    members, weights = forecast.empirical_law(omit_nan)
+    error, deviations, unit = _centred_scalars(members, weights, outcome)
+    squares = weights * deviations * deviations
+    variance = squares.sum(-1) / one_minus_squares(weights)
+    third = jnp.sum(squares * deviations, axis=-1) / _chance_of_three_distinct(weights)
+    skew = unit * divide(third, jnp.where(variance == 0, 1, variance))
+    return (unit * unit * variance - error * (error - skew)) ** 2
+
+
+def _chance_of_three_distinct(weights: Array) -> Array:
+    """`1 - 3 Σw² + 2 Σw³` with the heaviest member set apart, or NaN for fewer than three."""
+    rest = jnp.where(is_heaviest(weights), 0, weights)
+    total, squares, cubes = (jnp.sum(rest**k, axis=-1) for k in (1, 2, 3))
+    chance = 3 * (1 - total) * (total**2 - squares) + total**3 - 3 * total * squares + 2 * cubes
+    return jnp.where(jnp.sum(weights != 0, axis=-1) < 3, jnp.nan, chance)
 
 
 _DAWID_SEBASTIANI = Formula(
-    "dawid_sebastiani_score", _dawid_sebastiani, (Ensemble, Family), density_requirements
+    "dawid_sebastiani_score",
+    _dawid_sebastiani,
+    (Ensemble, VectorEnsemble, Family),
+    density_requirements,
 )
+_ERROR_SPREAD = Formula("error_spread_score", _error_spread, (Ensemble,))

@@ -107,7 +107,8 @@ def _quantile(forecast: Quantiles, outcome: Array) -> Array:
     return pinball(forecast.values, outcome[..., None], *levels)
 
 
-def _wis(forecast: Quantiles, outcome: Array) -> Array:
+def mean_quantile_score(forecast: Quantiles, outcome: Array) -> Array:
+    """Twice the mean pinball loss."""
     total = row_sum(pinball, forecast.values, outcome, *_levels_and_complements(forecast))
     return total * (2 / len(forecast.levels))
 
@@ -148,6 +149,6 @@ def _shortfall(value: Array, outcome: Array, factor: Array) -> Array:
 
 
 _QUANTILE = Formula("quantile_score", _quantile, (Quantiles,))
-_WIS = Formula("wis", _wis, (Quantiles,))
+_WIS = Formula("wis", mean_quantile_score, (Quantiles,))
 _WIS_PARTS = Formula("wis_parts", _wis_parts, (Quantiles,))
 _INTERVAL = Formula("interval_score", _interval, (Quantiles,))

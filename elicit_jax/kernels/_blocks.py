@@ -1,0 +1,47 @@
+"""Running a form on a few cases at a time, so that its temporaries stay small."""
+
+import functools
+from collections.abc import Hashable, Sequence
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array
+
+from ._row_kernel import Form
+
+_OWN_ARGUMENTS = 4  # members, outcome, weights and factor; the others are shared by all cases
+
+
+def in_blocks(form: Form, most_cases: int | None) -> Form:
+    """Let a form of a sum over pairs, written for one short batch axis, take any batch."""
+
+    def blocked(*arrays: Array, **static: Hashable) -> Sequence[Array]:
+        batch = arrays[0].shape[:-2]
+        own = [a.reshape(-1, *a.shape[len(batch) :]) for a in arrays[:_OWN_ARGUMENTS]]
+
+        def on_block(*block: Array) -> Sequence[Array]:
+            return form(*block, *arrays[_OWN_ARGUMENTS:], **static)
+
+        fits = most_cases is None or len(own[0]) <= most_cases
+        outputs = on_block(*own) if fits else _block_by_block(on_block, most_cases or 1, own)
+        return [out.reshape(batch + out.shape[1:]) for out in outputs]
+
+    return blocked
+
+
+def _block_by_block(form: Form, size: int, arrays: Sequence[Array]) -> Sequence[Array]:
+    n = len(arrays[0])
+
+    # JAX moves a slice that overhangs back inside, so the last block overlaps the one before it.
+    # That needs neither padding nor a second program for the remainder.
+    def step(index: Array, outputs: list[Array]) -> list[Array]:
+        parts = form(*(lax.dynamic_slice_in_dim(a, index * size, size) for a in arrays))
+        update = functools.partial(
+            lax.dynamic_update_slice_in_dim, start_index=index * size, axis=0
+        )
+        return list(map(update, outputs, parts))
+
+    types = jax.eval_shape(form, *(a[:size] for a in arrays))
+    outputs = [jnp.zeros((n, *t.shape[1:]), t.dtype) for t in types]
+    return lax.fori_loop(0, -(-n // size), step, outputs)

@@ -1,0 +1,96 @@
+"""The energy, Gaussian and variogram scores of vector members: the choice of form."""
+
+import functools
+from collections.abc import Sequence
+
+from jaxtyping import Array, Float
+
+from . import _gram, _plain_pairs, _ring
+from ._blocks import in_blocks
+from ._plain import PerRow, Rows
+from ._plain_pairs import Members, Point
+from ._row_kernel import Form, Target
+from ._smooth_kernel import SmoothKernel
+
+_LONGEST_SHORT_VECTOR = 16
+_MOST_GRAM_MEMBERS = 1024
+_GRAM_BLOCK_SIZE = {"cpu": 1 << 16, "cuda": 1 << 26}  # numbers in the members and their products
+
+
+def _radial_form(target: Target, with_gradient: bool) -> Form | None:
+    if not target.local or target.platform not in _GRAM_BLOCK_SIZE:
+        return None
+    m, d = target.event
+    on_cpu = target.platform == "cpu"
+    ring = functools.partial(_ring.radial, with_gradient=with_gradient)
+    if d > _LONGEST_SHORT_VECTOR and m <= _MOST_GRAM_MEMBERS:
+        plain = _radial.plain_with_gradient if with_gradient else _plain_radial
+        careful = ring if on_cpu else plain
+        gram = functools.partial(_gram.radial, with_gradient=with_gradient, careful=careful)
+        return in_blocks(gram, max(1, _GRAM_BLOCK_SIZE[target.platform] // (m * (m + d))))
+    if on_cpu:
+        return in_blocks(ring, _ring.cases_per_block(m, d))
+    if target.takes_triton and d <= _LONGEST_SHORT_VECTOR:
+        from . import _triton_pairs
+
+        return in_blocks(functools.partial(_triton_pairs.radial, with_gradient=with_gradient), None)
+    return None
+
+
+def _plain_radial(*arrays: Array, gaussian: bool) -> Sequence[Array]:
+    return [_plain_pairs.radial(*arrays, gaussian=gaussian)]
+
+
+def _variogram_form(target: Target, with_gradient: bool) -> Form | None:
+    if target.width == 1:  # no pair of coordinates would carry a missing value into the score
+        return None
+    if target.platform == "cpu" and target.local:
+        form = functools.partial(_ring.variogram, with_gradient=with_gradient)
+        return in_blocks(form, _ring.cases_per_block(*target.event))
+    if target.takes_triton:
+        from . import _triton_pairs
+
+        form = functools.partial(_triton_pairs.variogram, with_gradient=with_gradient)
+        return in_blocks(form, None)
+    return None
+
+
+_EVENT_NDIMS = (2, 1, 1, 0)
+_radial = SmoothKernel(
+    "radial_score", event_ndims=_EVENT_NDIMS, plain=_plain_pairs.radial, tuned=_radial_form
+)
+_variogram = SmoothKernel(
+    "variogram_score", event_ndims=_EVENT_NDIMS, plain=_plain_pairs.variogram, tuned=_variogram_form
+)
+
+
+def _apply(kernel: SmoothKernel, *arrays: Array, **static: float) -> PerRow:
+    # The plain form does the members' own part once, however many outcomes share them.
+    return (kernel.plain if _plain_pairs.is_shared(*arrays[:2]) else kernel)(*arrays, **static)
+
+
+def energy(members: Members, outcome: Point, weights: Rows, factor: PerRow) -> PerRow:
+    """`Σ_i w_i ‖x_i - y‖ - factor / 2 Σ_ij w_i w_j ‖x_i - x_j‖`."""
+    return _apply(_radial, members, outcome, weights, factor, gaussian=False)
+
+
+def gaussian(members: Members, outcome: Point, weights: Rows, factor: PerRow) -> PerRow:
+    """The same with `1 - exp(-‖a - b‖² / 2)` for the distance."""
+    return _apply(_radial, members, outcome, weights, factor, gaussian=True)
+
+
+def variogram(
+    members: Members,
+    outcome: Point,
+    weights: Rows,
+    factor: PerRow,
+    pair_weights: Float[Array, "d d"] | None,
+    order: float,
+    fair: bool,
+) -> PerRow:
+    """The same with `Σ_ab h_ab (|x_a - x_b|^order - |y_a - y_b|^order)²` for the distance.
+
+    The weights sum to 1. Unless `fair`, the factor is 1.
+    """
+    shared = () if pair_weights is None else (pair_weights,)
+    return _apply(_variogram, members, outcome, weights, factor, *shared, order=order, fair=fair)

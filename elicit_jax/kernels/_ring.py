@@ -1,0 +1,224 @@
+"""CPU forms of the sums over pairs, made of elementwise loops that XLA vectorises.
+
+The things to be paired (members, or the variogram's coordinates) stand in a ring, and each step
+pairs every one with its partner `shift` places on. Half a turn meets every pair once; a gradient
+takes a whole turn, so that each place adds to itself alone. Place and case share one flat last
+axis, the case varying fastest, so a shift is one slice and the inner loop is long at any size.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float
+
+from ._plain_pairs import heaviest_member, raw_power, score_from_sums
+
+Flat = Float[Array, "*rows places_by_cases"]
+PerCase = Float[Array, " n"]
+
+_UNROLLED_ROWS = 16
+_BLOCK_SIZE = 1 << 15  # numbers in a block's members; with its temporaries it stays in L2
+
+
+def cases_per_block(m: int, d: int) -> int:
+    cases = max(1, _BLOCK_SIZE // (m * d))
+    return cases - cases % 8 if cases > 8 else cases
+
+
+class _Ring:
+    def __init__(self, places: int, cases: int) -> None:
+        self.places, self.cases = places, cases
+
+    def twice(self, flat: Flat) -> Flat:
+        return jnp.concatenate([flat, flat], axis=-1)
+
+    def shifted(self, twice: Flat, shift: Any) -> Flat:
+        start, size = shift * self.cases, self.places * self.cases
+        return lax.dynamic_slice_in_dim(twice, start, size, -1, allow_negative_indices=False)
+
+    def at_each_place(self, per_case: Array) -> Flat:
+        # Fused into a loop, the remainder in its index would stop vectorisation.
+        return lax.optimization_barrier(jnp.tile(per_case, self.places))
+
+    def unflattened(self, flat: Flat) -> Array:
+        return flat.reshape(*flat.shape[:-1], self.places, self.cases)
+
+    def total(self, flat: Flat) -> Array:
+        """The sum over the places: as a product, which is vectorised, and a reduction is not."""
+        return jnp.ones(self.places, flat.dtype) @ self.unflattened(flat)
+
+    def half_turn(self, term: Callable[[Any], Flat], like: Flat) -> Flat:
+        """The sum of a symmetric term over all shifts but 0."""
+
+        def add(shift: Array, total: Flat) -> Flat:
+            return total + jnp.where(2 * shift == self.places, 1, 2) * term(shift)
+
+        return lax.fori_loop(1, self.places // 2 + 1, add, jnp.zeros_like(like))
+
+    def whole_turn(self, terms: Callable[[Any], list[Flat]]) -> list[Flat]:
+        """The sums of several terms over all shifts but 0."""
+        zeros = [jnp.zeros(t.shape, t.dtype) for t in jax.eval_shape(terms, 1)]
+        return lax.fori_loop(1, self.places, lambda i, sums: _added(sums, terms(i)), zeros)
+
+
+def _added(first: Any, second: Any) -> Any:
+    return jax.tree.map(jnp.add, first, second)
+
+
+def _over_rows(term: Callable[..., Any], *arrays: Flat) -> Any:
+    """The sum of `term` over the first axis, unrolled so that it is not a reduction."""
+    groups, rest = divmod(len(arrays[0]), _UNROLLED_ROWS)
+
+    def group(start: Any, size: int) -> Any:
+        def row(array: Flat, i: int) -> Flat:
+            return lax.dynamic_index_in_dim(
+                array, start + i, 0, False, allow_negative_indices=False
+            )
+
+        return functools.reduce(_added, (term(*(row(a, i) for a in arrays)) for i in range(size)))
+
+    if not groups or (groups, rest) == (1, 0):
+        return group(0, len(arrays[0]))
+    zeros = jax.tree.map(jnp.zeros_like, group(0, 1))
+    total = group(groups * _UNROLLED_ROWS, rest) if rest else zeros
+    return lax.fori_loop(
+        0, groups, lambda i, sums: _added(sums, group(i * _UNROLLED_ROWS, _UNROLLED_ROWS)), total
+    )
+
+
+def distance_and_slope(squares: Array, gaussian: bool) -> tuple[Array, Array]:
+    """A distance from its squared Euclidean length, and what multiplies the gap in its gradient."""
+    if gaussian:
+        return -jnp.expm1(-squares / 2), jnp.exp(-squares / 2)
+    length = jnp.sqrt(squares)
+    return length, jnp.where(squares == 0, 0, 1 / length)
+
+
+def _safe_scale(size: PerCase) -> PerCase:
+    """A power of two that takes `size` high in the range in which sums of squares are finite."""
+    info = jnp.finfo(size.dtype)
+    bits = jnp.dtype(f"int{info.bits}")
+    exponent = (lax.bitcast_convert_type(size, bits) >> info.nmant) - (info.maxexp - 1)
+    wanted = jnp.clip(info.maxexp // 2 - 14 - exponent, info.minexp + 2, info.maxexp - 4)
+    return lax.bitcast_convert_type((wanted + info.maxexp - 1) << info.nmant, size.dtype)
+
+
+def radial(
+    members: Float[Array, "n m d"],
+    outcome: Float[Array, "n d"],
+    weights: Float[Array, "n m"],
+    factor: PerCase,
+    *,
+    gaussian: bool,
+    with_gradient: bool,
+) -> list[Array]:
+    n, m, d = members.shape
+    ring = _Ring(m, n)
+    x, w = lax.optimization_barrier((members.T.reshape(d, -1), weights.T.reshape(-1)))
+    y, scale = ring.at_each_place(outcome.T), jnp.ones_like(factor)
+    if not gaussian:
+        scale = _safe_scale(ring.total(_over_rows(lambda a, b: jnp.abs(a) + jnp.abs(b), x, y)))
+        x, y = (a * ring.at_each_place(scale) for a in (x, y))
+    x_twice, w_twice = ring.twice(x), ring.twice(w)
+
+    def towards(other: Flat) -> tuple[Flat, Flat]:
+        return distance_and_slope(_over_rows(lambda a, b: jnp.square(a - b), x, other), gaussian)
+
+    def weighted_distance(shift: Any) -> Flat:
+        return ring.shifted(w_twice, shift) * towards(ring.shifted(x_twice, shift))[0]
+
+    def distance_and_pull(shift: Any) -> list[Flat]:
+        other, weight = ring.shifted(x_twice, shift), ring.shifted(w_twice, shift)
+        distance, slope = towards(other)
+        return [weight * distance, weight * slope * (x - other)]
+
+    def value(between: Flat) -> PerCase:
+        return score_from_sums(ring.total(w * error), ring.total(w * between), factor) / scale
+
+    error, slope = towards(y)
+    if not with_gradient:
+        return [value(ring.half_turn(weighted_distance, w))]
+    between, pull = ring.whole_turn(distance_and_pull)
+    factors, push = ring.at_each_place(factor), w * slope * (x - y)
+    return [
+        value(between),
+        ring.unflattened(push - factors * w * pull).T,
+        -ring.total(push).T,
+        (ring.unflattened(error - factors * between) / scale).T,
+        -ring.total(w * between) / scale / 2,
+    ]
+
+
+def variogram(
+    members: Float[Array, "n m d"],
+    outcome: Float[Array, "n d"],
+    weights: Float[Array, "n m"],
+    factor: PerCase,
+    pair_weights: Float[Array, "d d"] | None = None,
+    *,
+    order: float,
+    fair: bool,
+    with_gradient: bool,
+) -> list[Array]:
+    n, m, d = members.shape
+    ring = _Ring(d, n)
+    anchor = heaviest_member(members, weights) if fair else outcome
+    flat = (members.transpose(1, 2, 0).reshape(m, -1), outcome.T.ravel(), anchor.T.ravel())
+    x, y, anchor = lax.optimization_barrier(flat)
+    x_twice, y_twice, anchor_twice = map(ring.twice, (x, y, anchor))
+    w, excess = ring.at_each_place(weights.T), ring.at_each_place(factor - 1)
+
+    def pair_weight(shift: Any) -> Any:
+        if pair_weights is None:
+            return 1
+        own = jnp.arange(d)
+        other = (own + shift) % d
+        both = (pair_weights[own, other] + pair_weights[other, own]) / 2
+        return lax.optimization_barrier(jnp.repeat(both, n))
+
+    def moments(shift: Any) -> tuple[Flat, Flat, Flat, Any]:
+        """The anchor's power, the members' mean about it, its miss, and their variance."""
+        observed = raw_power(y - ring.shifted(y_twice, shift), order)
+        origin = raw_power(anchor - ring.shifted(anchor_twice, shift), order) if fair else observed
+
+        def term(own: Flat, other: Flat, weight: Flat) -> list[Flat]:
+            deviation = raw_power(own - other, order) - origin
+            return [weight * deviation, weight * deviation * deviation][: 1 + fair]
+
+        mean, *square = _over_rows(term, x, ring.shifted(x_twice, shift), w)
+        if not fair:
+            return origin, mean, mean, jnp.zeros_like(mean)
+        return origin, mean, mean + (origin - observed), square[0] - mean * mean
+
+    def cost(shift: Any, miss: Flat, variance: Flat) -> Flat:
+        return pair_weight(shift) * (miss * miss - excess * variance if fair else miss * miss)
+
+    def slope(gap: Flat) -> Flat:
+        return jnp.where(gap == 0, 0, order * raw_power(gap, order) / gap)
+
+    def cost_and_slopes(shift: Any) -> list[Flat]:
+        origin, mean, miss, variance = moments(shift)
+        gap, h = x - ring.shifted(x_twice, shift), pair_weight(shift)
+        deviation = raw_power(gap, order) - origin
+        by_power, by_weight = miss, 2 * miss * deviation
+        if fair:
+            by_power -= excess * (deviation - mean)
+            by_weight -= excess * deviation * (deviation - 2 * mean)
+        by_outcome = miss * slope(y - ring.shifted(y_twice, shift))
+        slopes = [by_power * slope(gap), by_outcome, by_weight, variance]
+        return [cost(shift, miss, variance), *(h * own for own in slopes)]
+
+    if not with_gradient:
+        return [ring.total(ring.half_turn(lambda i: cost(i, *moments(i)[2:]), y))]
+    costs, by_members, by_outcome, by_weights, variances = ring.whole_turn(cost_and_slopes)
+    return [
+        ring.total(costs),
+        ring.unflattened(4 * w * by_members).transpose(2, 0, 1),
+        ring.unflattened(-4 * by_outcome).T,
+        ring.total(by_weights).T,
+        -ring.total(variances),
+    ]
