@@ -4,6 +4,7 @@ import dataclasses
 import functools
 from collections.abc import Callable
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -30,14 +31,21 @@ class Kind:
     """For each argument that can be invalid, a value that is."""
 
 
-def events(name, length):
-    return lambda rng, batch: {name: rng.normal(size=(*batch, length))}
+def events(name, *shape):
+    return lambda rng, batch: {name: rng.normal(size=(*batch, *shape))}
 
 
-def weighted(m):
+def weighted(m, *dims):
     return lambda rng, batch: {
-        "members": rng.normal(size=(*batch, m)),
+        "members": rng.normal(size=(*batch, m, *dims)),
         "weights": rng.uniform(0.1, 1, (*batch, m)),
+    }
+
+
+def tabulated(rng, batch):
+    return {
+        "thresholds": rng.uniform(0.2, 0.8, (*batch, 3)).cumsum(-1),
+        "probs": rng.uniform(0.1, 0.3, (*batch, 3)).cumsum(-1),
     }
 
 
@@ -46,6 +54,11 @@ KINDS = {
     "long ensemble": Kind(ej.Ensemble, events("members", 70)),
     "weighted": Kind(ej.Ensemble, weighted(5), invalid={"weights": -1.0}),
     "long weighted": Kind(ej.Ensemble, weighted(40), invalid={"weights": 0.0}),
+    "vectors": Kind(ej.VectorEnsemble, events("members", 5, 2), outcome_shape=(2,)),
+    "weighted vectors": Kind(
+        ej.VectorEnsemble, weighted(4, 2), outcome_shape=(2,), invalid={"weights": -1.0}
+    ),
+    "tabulated": Kind(ej.TabulatedCdf, tabulated, invalid={"thresholds": np.inf, "probs": 1.5}),
     "quantiles": Kind(functools.partial(ej.Quantiles, levels=LEVELS), events("values", 3)),
     "normal": Kind(
         ej.Normal,
@@ -81,8 +94,23 @@ def reports(low, high, *event):
 CLASSES = ("probs", "logits", "prob", "logit")
 ENSEMBLES = ("ensemble", "long ensemble", "weighted", "long weighted")
 SCORES = {
-    "crps": (ej.crps, (*ENSEMBLES, "normal")),
+    "crps": (ej.crps, (*ENSEMBLES, "normal", "quantiles", "tabulated")),
     "fair crps": (functools.partial(ej.crps, estimator="fair"), ("ensemble", "weighted")),
+    "outcome-weighted crps": (
+        functools.partial(ej.crps, outcome_weight=jax.nn.sigmoid),
+        ("ensemble",),
+    ),
+    "scaled_crps": (ej.scaled_crps, ("ensemble",)),
+    "energy_score": (functools.partial(ej.energy_score, estimator="fair"), ("weighted vectors",)),
+    "variogram_score": (
+        functools.partial(ej.variogram_score, pair_weights=[[0, 1], [2, 0]]),
+        ("vectors",),
+    ),
+    "kernel_score": (functools.partial(ej.kernel_score, bandwidth=1.5), ("ensemble",)),
+    "error_spread_score": (ej.error_spread_score, ("ensemble",)),
+    "ranked_log_score": (ej.ranked_log_score, ("probs",)),
+    "ensemble brier_score": (functools.partial(ej.brier_score, threshold=0.5), ("ensemble",)),
+    "ensemble rps": (functools.partial(ej.rps, thresholds=[0, 1], estimator="fair"), ("weighted",)),
     "log_score": (ej.log_score, (*CLASSES, "normal")),
     "brier_score": (ej.brier_score, CLASSES),
     "quadratic_score": (ej.quadratic_score, CLASSES),
@@ -93,7 +121,10 @@ SCORES = {
     "own entropy": (OwnShannon().score, CLASSES),
     "kernel entropy": (ej.entropies.Kernel().score, ("ensemble", "weighted", "probs")),
     "hyvarinen_score": (ej.hyvarinen_score, ("normal",)),
-    "dawid_sebastiani_score": (ej.dawid_sebastiani_score, ("ensemble", "weighted", "normal")),
+    "dawid_sebastiani_score": (
+        ej.dawid_sebastiani_score,
+        ("ensemble", "weighted", "normal", "vectors"),
+    ),
     "quantile_score": (ej.quantile_score, ("quantiles",)),
     "interval_score": (ej.interval_score, ("quantiles",)),
     "wis": (ej.wis, ("quantiles",)),

@@ -1,5 +1,6 @@
 """Each tuned form against the plain one, and which form a program gets."""
 
+import functools
 import itertools
 
 import jax
@@ -8,9 +9,10 @@ import numpy as np
 import pytest
 from jax.sharding import NamedSharding, PartitionSpec
 from numpy.testing import assert_allclose
+from pair_forms import assert_equals_plain, pair_arrays
 
 import elicit_jax as ej
-from elicit_jax.kernels import _numpy_sort, _plain, _row_kernel, _unrolled
+from elicit_jax.kernels import _numpy_sort, _pairs, _plain, _row_kernel, _unrolled
 
 pytestmark = pytest.mark.optimised
 
@@ -59,6 +61,23 @@ def test_tuned_forms_equal_the_plain_ones(n, m):
     for tuned, plain, arrays in forms:
         for got, want in zip(jax.jit(tuned)(*arrays), jax.jit(plain)(*arrays), strict=True):
             assert_allclose(got, want, rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("name", "platform", "arrays", "options"),
+    [
+        ("radial", "cpu", pair_arrays(50, 8, n=201), {}),
+        ("radial", "cpu", pair_arrays(5, 37, shared=(37,)), {}),
+        ("radial", "cuda", pair_arrays(4, 32), {}),
+        ("variogram", "cpu", pair_arrays(32, 6, n=201), {"order": 1, "fair": False}),
+        ("variogram", "cpu", pair_arrays(19, 5, shared=(5, 5)), {"order": 0.5, "fair": True}),
+    ],
+)
+def test_tuned_sums_over_pairs_equal_the_plain_ones(name, platform, arrays, options):
+    target = _row_kernel.Target(platform, arrays[0].shape[1:], np.float32, local=True)
+    forms = (getattr(_pairs, f"_{name}_form")(target, own) for own in (False, True))
+    results = (jax.jit(functools.partial(form, **options))(*arrays) for form in forms)
+    assert_equals_plain(name, arrays, options, *results)
 
 
 @pytest.mark.parametrize("m", [50, 64])
@@ -111,6 +130,18 @@ def test_export_with_a_symbolic_batch():
     exported = jax.export.export(jax.jit(crps), platforms=["cpu"])(*types)
     members = np.random.default_rng(0).normal(size=(5, 70)).astype("f")
     assert_allclose(exported.call(members, members[:, 0]), crps(members, members[:, 0]), rtol=1e-5)
+
+
+def test_sums_over_pairs_export_with_a_symbolic_batch():
+    def both(x, y):
+        forecast = ej.VectorEnsemble(x)
+        return ej.energy_score(forecast, y) + ej.variogram_score(forecast, y)
+
+    (n,) = jax.export.symbolic_shape("n")
+    types = [jax.ShapeDtypeStruct(shape, np.float32) for shape in [(n, 4, 3), (n, 3)]]
+    exported = jax.export.export(jax.jit(both), platforms=["cpu"])(*types)
+    arrays = pair_arrays(4, 3)[:2]
+    assert_allclose(exported.call(*arrays), both(*arrays), rtol=1e-5)
 
 
 def test_runs_without_jit():

@@ -1,11 +1,14 @@
 """Temporary memory, as XLA plans it, grows no faster than the input. Nothing is run."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import elicit_jax as ej
+from elicit_jax.kernels import _plain_pairs
 
 pytestmark = pytest.mark.optimised
 
@@ -56,3 +59,52 @@ def test_one_forecast_is_not_copied_for_each_outcome(score, build):
     assert temporaries_per_input_byte(loss, (1000,), (100_000,)) < 50
     values, outcome = jnp.linspace(0, 1, 1000), jnp.arange(20.0)
     assert jnp.allclose(loss(values, outcome), loss(jnp.tile(values, (20, 1)), outcome), rtol=1e-5)
+
+
+def laplace(a, b):
+    return jnp.exp(-jnp.linalg.norm(a - b))
+
+
+@pytest.mark.parametrize(
+    ("score", "m", "d"),
+    [
+        (ej.energy_score, 1000, 2),
+        (ej.energy_score, 1000, 20),
+        (ej.variogram_score, 4, 1000),
+        (functools.partial(ej.kernel_score, kernel=laplace), 1000, 2),
+        (ej.dawid_sebastiani_score, 200, 100),
+    ],
+)
+def test_vector_scores(score, m, d):
+    def loss(members, outcome):
+        return score(ej.VectorEnsemble(members), outcome)
+
+    assert temporaries_per_input_byte(loss, (257, m, d), (257, d)) < 20
+
+
+@pytest.mark.parametrize(
+    ("form", "m", "d"),
+    [
+        (_plain_pairs.radial, 1000, 2),
+        (functools.partial(_plain_pairs.variogram, order=0.5, fair=True), 4, 1000),
+    ],
+)
+def test_plain_sums_over_pairs(form, m, d):
+    assert temporaries_per_input_byte(form, (257, m, d), (257, d), (257, m), (257,)) < 20
+
+
+def test_gradient_in_the_pair_weights():
+    def loss(pair_weights, members):
+        return ej.variogram_score(
+            ej.VectorEnsemble(members), members[:, 0], pair_weights=pair_weights
+        )
+
+    assert temporaries_per_input_byte(loss, (300, 300), (257, 4, 300)) < 20
+
+
+@pytest.mark.parametrize("score", [ej.energy_score, ej.variogram_score])
+def test_one_vector_ensemble_is_not_copied_for_each_outcome(score):
+    def loss(members, outcome):
+        return score(ej.VectorEnsemble(members), outcome)
+
+    assert temporaries_per_input_byte(loss, (1000, 3), (100_000, 3)) < 20

@@ -44,7 +44,10 @@ def test_every_public_score_is_paired():
 @pytest.mark.parametrize("pair", PAIRS)
 def test_wrong_calls_show_the_right_one(pair):
     forecast, outcome = pair.split(pair.draw())
-    foreign = ej.Normal(0, 1) if pair.kind is KINDS["quantiles"] else ej.Quantiles([0], [0.5])
+    takes_quantiles = (
+        pair.kind is KINDS["quantiles"] or getattr(pair.score, "func", pair.score) is ej.crps
+    )
+    foreign = ej.Bernoulli(0.5) if takes_quantiles else ej.Quantiles([0], [0.5])
     for arguments in [(outcome, forecast), (outcome, outcome), (foreign, outcome)]:
         with pytest.raises(TypeError, match=rf"Call .*\(ej\.{type(forecast).__name__}\("):
             pair.score(*arguments)
@@ -156,9 +159,9 @@ def test_bad_cases_stay_apart(pair):
 @every_pair
 def test_one_missing_entry_reaches_its_case(pair):
     data = pair.draw()
-    for name in [name for name in data if data[name].ndim == 2]:
+    for name in [name for name in data if data[name].ndim >= 2]:
         for entry in [1, -1]:
-            missing = np.isnan(pair(spoiled(data, name, np.nan, (2, entry))))
+            missing = np.isnan(pair(spoiled(data, name, np.nan, (2, entry, 0)[: data[name].ndim])))
             assert_array_equal(missing.reshape(8, -1).any(-1), np.arange(8) == 2)
 
 

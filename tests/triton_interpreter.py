@@ -1,15 +1,19 @@
-"""Runs the GPU kernel on NumPy arrays. Triton picks its interpreter at import, so this is a script.
+"""Runs the GPU forms on NumPy arrays. Triton picks its interpreter at import, so this is a script.
 
-Usage: TRITON_INTERPRET=1 python triton_interpreter.py ARRAYS.npz RESULTS.npz
+Usage: TRITON_INTERPRET=1 python triton_interpreter.py CALLS.pickle RESULTS.pickle
+
+A call is a form of `_triton_pairs` or "crps", with its arrays and its options.
 """
 
+import pickle
 import sys
+from pathlib import Path
 
 import numpy as np
 import triton.language as tl
 from triton.runtime.interpreter import TensorHandle
 
-from elicit_jax.kernels._triton import crps_kernel, launch_plan
+from elicit_jax.kernels import _triton, _triton_pairs
 
 
 def pointer(array):
@@ -17,13 +21,22 @@ def pointer(array):
     return tl.tensor(TensorHandle(np.array([array.ctypes.data], np.uint64), kind), kind)
 
 
-members, *per_row = np.load(sys.argv[1]).values()
-results = []
-for with_slope in (False, True):
-    # One row more than the kernel may write, to show that it does not.
-    value, slope = (np.full((len(a) + 1, *a.shape[1:]), 7, "f") for a in (per_row[0], members))
-    grid, constants = launch_plan(*members.shape, with_slope)
+def launch(kernel, arrays, shapes, grid, constants):
+    inputs = [np.array(array, "f", order="C") for array in arrays]
+    # More room than the kernel may write to, to show that it does not.
+    outputs = [np.full((shape[0] + 1, *shape[1:]), 7, "f") for shape in shapes]
     with np.errstate(all="ignore"):
-        crps_kernel[grid](*map(pointer, (members, *per_row, value, slope)), **constants)
-    results += [value, slope]
-np.savez(sys.argv[2], *results)
+        kernel[grid](*map(pointer, inputs + outputs), **constants)
+    assert all((output[-1] == 7).all() for output in outputs)
+    return [output[:-1] for output in outputs]
+
+
+_triton.launch = launch
+FORMS = {
+    "crps": _triton._launch,
+    "radial": _triton_pairs.radial,
+    "variogram": _triton_pairs.variogram,
+}
+calls = pickle.loads(Path(sys.argv[1]).read_bytes())
+results = [FORMS[name](*arrays, **options) for name, arrays, options in calls]
+Path(sys.argv[2]).write_bytes(pickle.dumps(results))

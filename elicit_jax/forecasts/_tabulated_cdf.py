@@ -50,11 +50,15 @@ class TabulatedCdf(Forecast):
         """The integral of `(cdf(t) - 1{outcome <= t})²`, with each segment cut at the outcome."""
         lower, upper = self.thresholds[..., :-1], self.thresholds[..., 1:]
         start, end = self.probs[..., :-1], self.probs[..., 1:]
-        cut = jnp.clip(outcome[..., None], lower, upper)
-        width = jnp.where(upper == lower, 1, upper - lower)
-        before, after, rise = cut - lower, upper - cut, end - start
-        under = before * _mean_square(start, rise * divide(before, width))
-        over = after * _mean_square(1 - end, rise * divide(after, width))
+        y, rise = outcome[..., None], end - start
+        # The mean of both ways to break a tie has the mid-rank gradient, at a jump too.
+        left = jnp.where(y <= lower, lower, jnp.where(y <= upper, y, upper))
+        right = jnp.where(y < lower, lower, jnp.where(y < upper, y, upper))
+        cut = left + (right - left) / 2
+        before, after, is_jump = cut - lower, upper - cut, upper == lower
+        share = jnp.where(is_jump, y > lower, divide(before, jnp.where(is_jump, 1, upper - lower)))
+        under = before * _mean_square(start, rise * share)
+        over = after * _mean_square(1 - end, rise * (1 - share))
         outside = ramp(lower[..., 0] - outcome) + ramp(outcome - upper[..., -1])
         return jnp.sum(under + over, axis=-1) + outside
 

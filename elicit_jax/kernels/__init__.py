@@ -18,3 +18,4 @@ from ._threads import in_threads as in_threads
 from ._threads import vectorised as vectorised
 from ._weighted_crps import is_worth_sorting_once as is_worth_sorting_once
 from ._weighted_crps import weighted_crps as weighted_crps
+from ._whitening import whitening as whitening

@@ -21,20 +21,20 @@ def radial(
     outcome: Float[Array, "n d"],
     weights: Float[Array, "n m"],
     factor: Float[Array, " n"],
-    *,
-    gaussian: bool,
+    *bandwidth: Float[Array, " d"],
     with_gradient: bool,
     careful: Form,
 ) -> list[Array]:
     """`careful` works from differences. It runs only if some case needs it."""
+    gaussian, rates = bool(bandwidth), 1 / bandwidth[0] if bandwidth else 1
     heaviest = weights.argmax(-1)[:, None, None]
-    centred = members - jnp.take_along_axis(members, heaviest, axis=1, mode="clip")
+    centred = (members - jnp.take_along_axis(members, heaviest, axis=1, mode="clip")) * rates
     gram = _product("nid,njd->nij", centred, centred)
     norms = jnp.diagonal(gram, axis1=1, axis2=2)
     sizes = norms[:, :, None] + norms[:, None, :]
     apart = 1 - jnp.eye(members.shape[1], dtype=members.dtype)
     squares = jnp.maximum(sizes - 2 * gram, 0) * apart
-    gaps = members - outcome[:, None]
+    gaps = (members - outcome[:, None]) * rates
     to_outcome = _product("nid,nid->ni", gaps, gaps)
 
     distances, slopes = distance_and_slope(squares, gaussian)
@@ -48,7 +48,8 @@ def radial(
         own = weights * error_slopes
         by_members = own[..., None] * gaps - (factor[:, None] * weights)[..., None] * pull
         by_outcome = -_product("ni,nid->nd", own, gaps)
-        results += [by_members, by_outcome, errors - factor[:, None] * between, -spread / 2]
+        by_weights = errors - factor[:, None] * between
+        results += [by_members * rates, by_outcome * rates, by_weights, -spread / 2]
 
     info = jnp.finfo(members.dtype)
     least = info.tiny / info.eps**2  # below this, the squares of some coordinates underflow
@@ -60,7 +61,7 @@ def radial(
 
     def mended() -> list[Array]:
         # Case by case, so that no result depends on its neighbours in the batch.
-        others = careful(members, outcome, weights, factor, gaussian=gaussian)
+        others = careful(members, outcome, weights, factor, *bandwidth)
         return [jnp.where(unsafe, b.T, a.T).T for a, b in zip(results, others, strict=True)]
 
     return lax.cond(unsafe.any(), mended, lambda: results)

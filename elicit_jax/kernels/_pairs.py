@@ -8,7 +8,7 @@ from jaxtyping import Array, Float
 from . import _gram, _plain_pairs, _ring
 from ._blocks import in_blocks
 from ._plain import PerRow, Rows
-from ._plain_pairs import Members, Point
+from ._plain_pairs import Bandwidth, Members, Point
 from ._row_kernel import Form, Target
 from ._smooth_kernel import SmoothKernel
 
@@ -37,8 +37,8 @@ def _radial_form(target: Target, with_gradient: bool) -> Form | None:
     return None
 
 
-def _plain_radial(*arrays: Array, gaussian: bool) -> Sequence[Array]:
-    return [_plain_pairs.radial(*arrays, gaussian=gaussian)]
+def _plain_radial(*arrays: Array) -> Sequence[Array]:
+    return [_plain_pairs.radial(*arrays)]
 
 
 def _variogram_form(target: Target, with_gradient: bool) -> Form | None:
@@ -71,12 +71,14 @@ def _apply(kernel: SmoothKernel, *arrays: Array, **static: float) -> PerRow:
 
 def energy(members: Members, outcome: Point, weights: Rows, factor: PerRow) -> PerRow:
     """`Σ_i w_i ‖x_i - y‖ - factor / 2 Σ_ij w_i w_j ‖x_i - x_j‖`."""
-    return _apply(_radial, members, outcome, weights, factor, gaussian=False)
+    return _apply(_radial, members, outcome, weights, factor)
 
 
-def gaussian(members: Members, outcome: Point, weights: Rows, factor: PerRow) -> PerRow:
-    """The same with `1 - exp(-‖a - b‖² / 2)` for the distance."""
-    return _apply(_radial, members, outcome, weights, factor, gaussian=True)
+def gaussian(
+    members: Members, outcome: Point, weights: Rows, factor: PerRow, bandwidth: Bandwidth
+) -> PerRow:
+    """The same with `1 - exp(-‖(a - b) / bandwidth‖² / 2)` for the distance."""
+    return _apply(_radial, members, outcome, weights, factor, bandwidth)
 
 
 def variogram(

@@ -8,6 +8,7 @@ where `factor` is 1 for the members' own law and larger for the fair estimator. 
 row of pairs at a time, and makes it again for the gradient, so memory is linear in the input.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -16,11 +17,12 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from ..numerics import is_heaviest
+from ..numerics import divide, is_heaviest
 from ._plain import PerRow, Rows
 
 Members = Float[Array, "*batch m d"]
 Point = Float[Array, "*batch d"]
+Bandwidth = Float[Array, " d"]
 Distance = Callable[[Point, Point], PerRow]
 """Broadcasts the batch axes of its arguments."""
 
@@ -34,9 +36,11 @@ def euclidean_distance(a: Point, b: Point) -> PerRow:
     return unit * power(squares, 0.5)
 
 
-def gaussian_distance(a: Point, b: Point) -> PerRow:
-    """One minus the Gaussian kernel of bandwidth 1."""
-    return -jnp.expm1(-jnp.sum(jnp.square(a - b), axis=-1) / 2)
+def gaussian_distance(a: Point, b: Point, bandwidth: Bandwidth) -> PerRow:
+    """One minus the Gaussian kernel."""
+    exponent = -jnp.sum(jnp.square(divide(a - b, bandwidth)), axis=-1) / 2
+    # JAX takes `expm1(x) + 1` for the slope of `expm1`, which rounds to 0 for distant points.
+    return jnp.where(exponent > -1, -jnp.expm1(exponent), 1 - jnp.exp(exponent))
 
 
 def raw_power(gap: Array, order: float) -> Array:
@@ -104,9 +108,16 @@ def pair_score(
 
 
 def radial(
-    members: Members, outcome: Point, weights: Rows, factor: PerRow, *, gaussian: bool
+    members: Members,
+    outcome: Point,
+    weights: Rows,
+    factor: PerRow,
+    bandwidth: Bandwidth | None = None,
 ) -> PerRow:
-    distance = gaussian_distance if gaussian else euclidean_distance
+    """The Gaussian kernel score, or without a bandwidth the energy score."""
+    distance: Distance = euclidean_distance
+    if bandwidth is not None:
+        distance = functools.partial(gaussian_distance, bandwidth=bandwidth)
     return pair_score(members, outcome, weights, factor, distance=distance)
 
 

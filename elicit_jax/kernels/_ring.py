@@ -26,7 +26,8 @@ _BLOCK_SIZE = 1 << 15  # numbers in a block's members; with its temporaries it s
 
 def cases_per_block(m: int, d: int) -> int:
     cases = max(1, _BLOCK_SIZE // (m * d))
-    return cases - cases % 8 if cases > 8 else cases
+    # Twice an odd number: rows a multiple of 4 KB apart would evict each other from the cache.
+    return cases - cases % 4 + 2 if cases > 4 else cases
 
 
 class _Ring:
@@ -34,11 +35,15 @@ class _Ring:
         self.places, self.cases = places, cases
 
     def twice(self, flat: Flat) -> Flat:
-        return jnp.concatenate([flat, flat], axis=-1)
+        return lax.optimization_barrier(jnp.concatenate([flat, flat], axis=-1))
 
     def shifted(self, twice: Flat, shift: Any) -> Flat:
         start, size = shift * self.cases, self.places * self.cases
         return lax.dynamic_slice_in_dim(twice, start, size, -1, allow_negative_indices=False)
+
+    def gap(self, twice: Flat, shift: Any) -> Flat:
+        """Each place minus its partner."""
+        return self.shifted(twice, 0) - self.shifted(twice, shift)
 
     def at_each_place(self, per_case: Array) -> Flat:
         # Fused into a loop, the remainder in its index would stop vectorisation.
@@ -112,42 +117,51 @@ def radial(
     outcome: Float[Array, "n d"],
     weights: Float[Array, "n m"],
     factor: PerCase,
+    bandwidth: Float[Array, " d"] | None = None,
     *,
-    gaussian: bool,
     with_gradient: bool,
 ) -> list[Array]:
     n, m, d = members.shape
-    ring = _Ring(m, n)
-    x, w = lax.optimization_barrier((members.T.reshape(d, -1), weights.T.reshape(-1)))
+    ring, gaussian = _Ring(m, n), bandwidth is not None
+    # Gaps are divided, not members, whose differences on a large offset would be rounded away.
+    rates = jnp.ones(d, members.dtype) if bandwidth is None else 1 / bandwidth
+    # Read from the doubled copy, so that the transposition is not fused into each use.
+    x_twice, w_twice = ring.twice(members.T.reshape(d, -1)), ring.twice(weights.T.ravel())
+    x, w = ring.shifted(x_twice, 0), ring.shifted(w_twice, 0)
     y, scale = ring.at_each_place(outcome.T), jnp.ones_like(factor)
     if not gaussian:
         scale = _safe_scale(ring.total(_over_rows(lambda a, b: jnp.abs(a) + jnp.abs(b), x, y)))
-        x, y = (a * ring.at_each_place(scale) for a in (x, y))
-    x_twice, w_twice = ring.twice(x), ring.twice(w)
+        scales = ring.at_each_place(scale)
+        x_twice, y = x_twice * ring.twice(scales), y * scales
+        x = ring.shifted(x_twice, 0)
 
-    def towards(other: Flat) -> tuple[Flat, Flat]:
-        return distance_and_slope(_over_rows(lambda a, b: jnp.square(a - b), x, other), gaussian)
+    def square(gap: Flat, rate: Array) -> Flat:
+        return jnp.square(gap * rate if gaussian else gap)
+
+    def towards(shift: Any) -> tuple[Flat, Flat]:
+        squares = _over_rows(lambda row, rate: square(ring.gap(row, shift), rate), x_twice, rates)
+        return distance_and_slope(squares, gaussian)
 
     def weighted_distance(shift: Any) -> Flat:
-        return ring.shifted(w_twice, shift) * towards(ring.shifted(x_twice, shift))[0]
+        return ring.shifted(w_twice, shift) * towards(shift)[0]
 
     def distance_and_pull(shift: Any) -> list[Flat]:
-        other, weight = ring.shifted(x_twice, shift), ring.shifted(w_twice, shift)
-        distance, slope = towards(other)
-        return [weight * distance, weight * slope * (x - other)]
+        weight, (distance, slope) = ring.shifted(w_twice, shift), towards(shift)
+        return [weight * distance, weight * slope * ring.gap(x_twice, shift)]
 
     def value(between: Flat) -> PerCase:
         return score_from_sums(ring.total(w * error), ring.total(w * between), factor) / scale
 
-    error, slope = towards(y)
+    to_outcome = _over_rows(lambda a, b, rate: square(a - b, rate), x, y, rates)
+    error, slope = distance_and_slope(to_outcome, gaussian)
     if not with_gradient:
         return [value(ring.half_turn(weighted_distance, w))]
     between, pull = ring.whole_turn(distance_and_pull)
     factors, push = ring.at_each_place(factor), w * slope * (x - y)
     return [
         value(between),
-        ring.unflattened(push - factors * w * pull).T,
-        -ring.total(push).T,
+        ring.unflattened(push - factors * w * pull).T * rates * rates,
+        -ring.total(push).T * rates * rates,
         (ring.unflattened(error - factors * between) / scale).T,
         -ring.total(w * between) / scale / 2,
     ]
@@ -168,8 +182,7 @@ def variogram(
     ring = _Ring(d, n)
     anchor = heaviest_member(members, weights) if fair else outcome
     flat = (members.transpose(1, 2, 0).reshape(m, -1), outcome.T.ravel(), anchor.T.ravel())
-    x, y, anchor = lax.optimization_barrier(flat)
-    x_twice, y_twice, anchor_twice = map(ring.twice, (x, y, anchor))
+    x, y, anchor = map(ring.twice, flat)
     w, excess = ring.at_each_place(weights.T), ring.at_each_place(factor - 1)
 
     def pair_weight(shift: Any) -> Any:
@@ -182,14 +195,14 @@ def variogram(
 
     def moments(shift: Any) -> tuple[Flat, Flat, Flat, Any]:
         """The anchor's power, the members' mean about it, its miss, and their variance."""
-        observed = raw_power(y - ring.shifted(y_twice, shift), order)
-        origin = raw_power(anchor - ring.shifted(anchor_twice, shift), order) if fair else observed
+        observed = raw_power(ring.gap(y, shift), order)
+        origin = raw_power(ring.gap(anchor, shift), order) if fair else observed
 
-        def term(own: Flat, other: Flat, weight: Flat) -> list[Flat]:
-            deviation = raw_power(own - other, order) - origin
+        def term(member: Flat, weight: Flat) -> list[Flat]:
+            deviation = raw_power(ring.gap(member, shift), order) - origin
             return [weight * deviation, weight * deviation * deviation][: 1 + fair]
 
-        mean, *square = _over_rows(term, x, ring.shifted(x_twice, shift), w)
+        mean, *square = _over_rows(term, x, w)
         if not fair:
             return origin, mean, mean, jnp.zeros_like(mean)
         return origin, mean, mean + (origin - observed), square[0] - mean * mean
@@ -202,18 +215,18 @@ def variogram(
 
     def cost_and_slopes(shift: Any) -> list[Flat]:
         origin, mean, miss, variance = moments(shift)
-        gap, h = x - ring.shifted(x_twice, shift), pair_weight(shift)
+        gap, h = ring.gap(x, shift), pair_weight(shift)
         deviation = raw_power(gap, order) - origin
         by_power, by_weight = miss, 2 * miss * deviation
         if fair:
             by_power -= excess * (deviation - mean)
             by_weight -= excess * deviation * (deviation - 2 * mean)
-        by_outcome = miss * slope(y - ring.shifted(y_twice, shift))
+        by_outcome = miss * slope(ring.gap(y, shift))
         slopes = [by_power * slope(gap), by_outcome, by_weight, variance]
         return [cost(shift, miss, variance), *(h * own for own in slopes)]
 
     if not with_gradient:
-        return [ring.total(ring.half_turn(lambda i: cost(i, *moments(i)[2:]), y))]
+        return [ring.total(ring.half_turn(lambda i: cost(i, *moments(i)[2:]), excess))]
     costs, by_members, by_outcome, by_weights, variances = ring.whole_turn(cost_and_slopes)
     return [
         ring.total(costs),

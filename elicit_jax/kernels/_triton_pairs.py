@@ -46,17 +46,23 @@ def _distance_and_slope(squares: tl.tensor, gaussian: tl.constexpr) -> tuple[tl.
 
 @triton.jit
 def _gaps(
-    coordinate_ptr: tl.tensor,
+    members_ptr: tl.tensor,
+    bandwidth_ptr: tl.tensor,
     own: tl.tensor,
     other: tl.tensor,
     scale: tl.tensor,
+    k: tl.constexpr,
     m: tl.constexpr,
     d: tl.constexpr,
+    gaussian: tl.constexpr,
 ) -> tl.tensor:
-    """One coordinate of `x[own] - x[other]`, with `other` down the rows."""
-    x = tl.load(coordinate_ptr + own * d, own < m, 0.0) * scale
-    partner = tl.load(coordinate_ptr + other * d, other < m, 0.0) * scale
-    return x[None, :] - partner[:, None]
+    """Coordinate `k` of `x[own] - x[other]`, scaled, with `other` down the rows."""
+    x = tl.load(members_ptr + own * d + k, own < m, 0.0) * scale
+    partner = tl.load(members_ptr + other * d + k, other < m, 0.0) * scale
+    gaps = x[None, :] - partner[:, None]
+    if gaussian:
+        gaps *= 1 / tl.load(bandwidth_ptr + k)
+    return gaps
 
 
 @triton.jit
@@ -65,6 +71,7 @@ def radial_kernel(
     outcome_ptr: tl.tensor,
     weights_ptr: tl.tensor,
     factor_ptr: tl.tensor,
+    bandwidth_ptr: tl.tensor,
     value_ptr: tl.tensor,
     by_members_ptr: tl.tensor,
     by_outcome_ptr: tl.tensor,
@@ -83,7 +90,13 @@ def radial_kernel(
     axis = tl.arange(0, depth)
     outcome = tl.load(outcome_ptr + case * d + axis, axis < d, 0.0)
     factor = tl.load(factor_ptr + case)
-    scale = 1.0 if gaussian else _safe_scale(members_ptr, outcome, m * d, 128)
+    if gaussian:
+        scale, rates = 1.0, 1 / tl.load(bandwidth_ptr + axis, axis < d, 1.0)
+    else:
+        scale, rates = (
+            _safe_scale(members_ptr, outcome, m * d, 128),
+            tl.full((depth,), 1, tl.float32),
+        )
 
     accuracies = tl.zeros((tile,), tl.float32)
     spreads = tl.zeros((tile,), tl.float32)
@@ -98,7 +111,7 @@ def radial_kernel(
             other = second + tl.arange(0, tile)
             squares = tl.zeros((tile, tile), tl.float32)
             for k in tl.static_range(d):
-                gaps = _gaps(members_ptr + k, own, other, scale, m, d)
+                gaps = _gaps(members_ptr, bandwidth_ptr, own, other, scale, k, m, d, gaussian)
                 squares += gaps * gaps
             distances, slopes = _distance_and_slope(squares, gaussian)
             other_weight = tl.load(weights_ptr + other, other < m, 0.0)[:, None]
@@ -106,7 +119,8 @@ def radial_kernel(
             if with_gradient:
                 slopes *= other_weight
                 for k in tl.static_range(d):
-                    along = tl.sum(slopes * _gaps(members_ptr + k, own, other, scale, m, d), 0)
+                    gaps = _gaps(members_ptr, bandwidth_ptr, own, other, scale, k, m, d, gaussian)
+                    along = tl.sum(slopes * gaps, 0)
                     pull += tl.where(axis[:, None] == k, along[None, :], 0.0)
             else:
                 sums *= tl.where(second == first, 1.0, 2.0)
@@ -115,13 +129,13 @@ def radial_kernel(
         offset = own[None, :] * d + axis[:, None]
         live = (own < m)[None, :] & (axis < d)[:, None]
         points = tl.load(members_ptr + offset, live, 0.0)
-        misses = tl.where(live, points * scale - outcome[:, None] * scale, 0.0)
+        misses = tl.where(live, points * scale - outcome[:, None] * scale, 0.0) * rates[:, None]
         error, slope = _distance_and_slope(tl.sum(misses * misses, 0), gaussian)
         accuracies += weight * error
         spreads += weight * between
         if with_gradient:
             push = (weight * slope)[None, :] * misses
-            by_members = push - (factor * weight)[None, :] * pull
+            by_members = (push - (factor * weight)[None, :] * pull) * rates[:, None]
             tl.store(by_members_ptr + case * (m * d) + offset, by_members, live)
             tl.store(by_weights_ptr + case * m + own, (error - factor * between) / scale, own < m)
             by_outcome -= tl.sum(push, 1)
@@ -130,7 +144,7 @@ def radial_kernel(
     value = tl.where(accuracy == float("inf"), accuracy, accuracy - factor / 2 * spread)
     tl.store(value_ptr + case, value / scale)
     if with_gradient:
-        tl.store(by_outcome_ptr + case * d + axis, by_outcome, axis < d)
+        tl.store(by_outcome_ptr + case * d + axis, by_outcome * rates, axis < d)
         tl.store(by_factor_ptr + case, -spread / scale / 2)
 
 
@@ -257,11 +271,20 @@ def _run(
     return _triton.launch(kernel, arrays, [shapes[0], *unused], (programs,), constants)[:1]
 
 
-def radial(*arrays: Array, gaussian: bool, with_gradient: bool) -> list[Array]:
-    n, m, d = arrays[0].shape
-    shapes = [(n,), *(a.shape for a in arrays)]
+def radial(
+    members: Array,
+    outcome: Array,
+    weights: Array,
+    factor: Array,
+    bandwidth: Array | None = None,
+    *,
+    with_gradient: bool,
+) -> list[Array]:
+    n, m, d = members.shape
+    arrays = (members, outcome, weights, factor, factor if bandwidth is None else bandwidth)
+    shapes = [(n,), *(a.shape for a in arrays[:-1])]
     sizes = {"m": m, "d": d, "depth": _tile(d, 2 * d), "tile": _tile(m, _LARGEST_TILE)}
-    options = {"gaussian": gaussian, "with_gradient": with_gradient}
+    options = {"gaussian": bandwidth is not None, "with_gradient": with_gradient}
     return _run(radial_kernel, arrays, shapes, n, **sizes, **options)
 
 

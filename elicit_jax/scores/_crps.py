@@ -18,7 +18,7 @@ from ..kernels import (
     weighted_crps,
 )
 from ..numerics import divide
-from ._estimators import fair_requirements, fairness_of, spread_factor
+from ._estimators import ensembles_only, fair_requirements, fairness_of, spread_factor
 from ._quantiles import mean_quantile_score
 from ._weighting import PairScore, PointFunction, pair_formula, score_weighted
 
@@ -62,8 +62,11 @@ def crps(
     if chain is None and outcome_weight is None and rescale is None and centre is None:
         options = fairness_of(estimator, forecast, "crps"), omits_nan(nan_policy)
         return score_cases(_CRPS, forecast, outcome, where, *options)
+    functions = {"chain": chain, "outcome_weight": outcome_weight, "rescale": rescale}
+    option = next((name for name, given in functions.items() if given is not None), "centre")
+    ensembles_only(option, forecast, "crps")
     call = (_WEIGHTED, _Crps(), forecast, outcome, where, estimator, nan_policy, centre)
-    return score_weighted(*call, chain=chain, outcome_weight=outcome_weight, rescale=rescale)
+    return score_weighted(*call, **functions)
 
 
 def scaled_crps(

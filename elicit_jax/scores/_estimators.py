@@ -30,7 +30,10 @@ def fairness_of(estimator: str | float, forecast: object, name: str) -> float:
 
 def ensembles_only(option: str, forecast: object, name: str) -> None:
     if isinstance(forecast, Forecast) and not isinstance(forecast, Samples):
-        raise TypeError(f"`{option}` applies to ensembles only. Call `{name}(forecast, outcome)`.")
+        raise TypeError(
+            f"`{option}` applies to ensembles only. Call `{name}(forecast, outcome)`, "
+            f"or `{name}(ej.Ensemble(...), outcome, {option}=...)`."
+        )
 
 
 def fair_requirements(forecast: Forecast, fairness: float) -> list[Requirement]:

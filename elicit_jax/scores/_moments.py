@@ -4,13 +4,12 @@ import functools
 
 import jax
 import jax.numpy as jnp
-from jax.lax import linalg
 from jaxtyping import Array
 
 from ..contract import Formula, check_pairing, score_cases
 from ..families import Family
 from ..forecasts import Data, Ensemble, VectorEnsemble, omits_nan
-from ..kernels import heaviest_member
+from ..kernels import heaviest_member, whitening
 from ..numerics import divide, is_heaviest, one_minus_squares
 from ._density import density_requirements
 
@@ -106,26 +105,17 @@ def _of_vectors(members: Array, weights: Array, outcome: Array, ddof: int) -> Ar
     error, deviations, unit = _centred(members, weights, outcome)
     if ddof:
         weights = weights / one_minus_squares(weights)[..., None]
+
+    def whitening_of(points: Array) -> tuple[Array, Array]:
+        return whitening(_product("...md,...me->...de", weights[..., None] * points, points))
+
     # A covariance squares the condition number. Whitening once more mends what that loses, and
     # since the first whitening could be any, it needs no derivative.
-    first, first_log_scales = jax.lax.stop_gradient(_whitening(deviations, weights))
-    second, log_scales = _whitening(_product("...md,...de->...me", deviations, first), weights)
+    first, first_log = jax.lax.stop_gradient(whitening_of(deviations))
+    second, second_log = whitening_of(_product("...md,...de->...me", deviations, first))
     whitened = _product("...d,...de->...e", error / unit, first)
     whitened = _product("...d,...de->...e", whitened, second)
-    log_scales += first_log_scales + jnp.log(unit)
-    return jnp.sum(whitened**2, axis=-1) + 2 * log_scales.sum(-1)
-
-
-def _whitening(deviations: Array, weights: Array) -> tuple[Array, Array]:
-    """`L⁻ᵀ` and `ln diag L`, for the Cholesky factor `L` of the covariance."""
-    covariance = _product("...md,...me->...de", weights[..., None] * deviations, deviations)
-    root = linalg.cholesky(covariance)
-    identity = jnp.zeros_like(root) + jnp.eye(root.shape[-1], dtype=root.dtype)
-    scales, variances = (jnp.sum(a * identity, axis=-1) for a in (root, covariance))
-    # Rounding leaves a dependent coordinate a small variance of its own in place of none.
-    is_singular = scales**2 <= 8 * root.shape[-1] * jnp.finfo(root.dtype).eps * variances
-    inverse = linalg.triangular_solve(root, identity, lower=True, transpose_a=True)
-    return inverse, jnp.log(jnp.where(is_singular, jnp.nan, scales))
+    return jnp.sum(whitened**2, axis=-1) + first_log + second_log + 2 * jnp.log(unit).sum(-1)
 
 
 def _error_spread(forecast: Ensemble, outcome: Array, omit_nan: bool) -> Array:

@@ -1,5 +1,6 @@
 """The energy, variogram and kernel scores."""
 
+import functools
 import math
 import numbers
 from collections.abc import Callable
@@ -13,7 +14,6 @@ from jaxtyping import Array
 
 from .. import kernels
 from ..forecasts import Data, Ensemble, Samples, VectorEnsemble, shape_of
-from ..numerics import divide
 from ._estimators import spread_factor
 from ._weighting import (
     PairScore,
@@ -180,33 +180,26 @@ class _Gaussian(PairScore):
     bandwidth: Data
 
     def __call__(self, forecast: Any, outcome: Array, fairness: float, omit_nan: bool) -> Array:
-        return kernels.gaussian(*self._scaled(*_as_vectors(forecast, outcome, fairness, omit_nan)))
+        arrays = _as_vectors(forecast, outcome, fairness, omit_nan)
+        return kernels.gaussian(*arrays, self._per_coordinate(arrays[0]))
 
     def at_origin(self, forecast: Samples) -> Array:
         """`E k(X, X') / 2`: the origin of the kernel's feature space is no point's image."""
-        point = (
-            forecast.members[..., 0]
-            if isinstance(forecast, Ensemble)
-            else forecast.members[..., 0, :]
-        )
-        members, point, weights, factor = self._scaled(*_as_vectors(forecast, point, 0.0, False))
-        point = jnp.zeros_like(point)
-        accuracy = kernels.mean_distance(kernels.gaussian_distance, members, weights, point)
-        return 0.5 + kernels.gaussian(members, point, weights, factor) - accuracy
+        first = forecast.members[(..., 0, *[slice(None)] * forecast.outcome_ndim)]
+        members, point, weights, factor = _as_vectors(forecast, first, 0.0, False)
+        bandwidth = self._per_coordinate(members)
+        distance = functools.partial(kernels.gaussian_distance, bandwidth=bandwidth)
+        accuracy = kernels.mean_distance(distance, members, weights, point)
+        return 0.5 + kernels.gaussian(members, point, weights, factor, bandwidth) - accuracy
 
-    def _scaled(
-        self, members: Array, outcome: Array, weights: Array, factor: Array
-    ) -> tuple[Array, Array, Array, Array]:
-        if shape_of(self.bandwidth) not in ((), outcome.shape[-1:]):
+    def _per_coordinate(self, members: Array) -> Array:
+        shape = members.shape[-1:]
+        if shape_of(self.bandwidth) not in ((), shape):
             raise ValueError(
-                f"`bandwidth` must be one number or have shape {outcome.shape[-1:]}, "
+                f"`bandwidth` must be one number or have shape {shape}, "
                 f"got {shape_of(self.bandwidth)}."
             )
-        # Dividing first would round away the differences on a large offset.
-        anchor = kernels.heaviest_member(members, weights)
-        bandwidth = jnp.asarray(self.bandwidth, outcome.dtype)
-        members, outcome = members - anchor[..., None, :], outcome - anchor
-        return divide(members, bandwidth), divide(outcome, bandwidth), weights, factor
+        return jnp.broadcast_to(jnp.asarray(self.bandwidth, members.dtype), shape)
 
 
 class _OwnKernel(PairScore):

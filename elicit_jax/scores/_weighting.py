@@ -15,10 +15,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from ..contract import Formula, score_cases
+from ..contract import Formula, check_pairing, score_cases
 from ..forecasts import Data, Forecast, Requirement, Samples, as_data, for_jax, omits_nan, shape_of
 from ..numerics import call_isolated, times
-from ._estimators import ensembles_only, fair_requirements, fairness_of, spread_factor
+from ._estimators import fair_requirements, fairness_of, spread_factor
 
 PointFunction = Callable[[Array], Any]
 """A function of one point: a number for an `Ensemble`, and a vector for a `VectorEnsemble`."""
@@ -71,7 +71,6 @@ def score_weighted(
     if centre is not None and "rescale" not in given:
         raise TypeError("`centre` applies only together with `rescale`.")
     for name, function in given.items():
-        ensembles_only(name, forecast, formula.name)
         if not callable(function):
             raise TypeError(f"`{name}` must be a function of one point, got {function!r}.")
         if name == "rescale":
@@ -80,6 +79,7 @@ def score_weighted(
             )
         else:
             score = (_Chained if name == "chain" else _OutcomeWeighted)(score, function)
+    check_pairing(formula, forecast, outcome)
     options = score, fairness_of(estimator, forecast, formula.name), omits_nan(nan_policy)
     return score_cases(formula, forecast, outcome, where, *options)
 
