@@ -99,7 +99,7 @@ def _scalar_scores(odd: Callable[[int], int]) -> Iterator[Workload]:
     shape, lean = (odd(2**15), 50), ("numba", "jax")
     yield _workload("tw crps", shape, ej.crps, _peers("twcrps_ensemble", a=0.0), chain=_above_zero)
     for name, option in [("ow", "outcome_weight"), ("vr", "rescale")]:
-        peers = _peers(f"{name}crps_ensemble", lean, a=0.0)
+        peers = _peers(f"{name}crps_ensemble", ("numba",), a=0.0)  # it fails under `jit`
         yield _workload(f"{name} crps", shape, ej.crps, peers, **{option: _is_positive})
     yield _workload("kernel", shape, ej.kernel_score, _peers("gksuv_ensemble", lean))
     yield _workload("scaled crps", shape, ej.scaled_crps, [Peer("by hand", _scaled_crps, True)])
@@ -122,7 +122,7 @@ def _tables(n: int, k: int) -> Iterator[Workload]:
         f"ranked log {n:,} x {k}",
         draw_classes,
         lambda probs, labels: ej.ranked_log_score(ej.Categorical(probs), labels),
-        _scoringrules("rls_score", peer, ("numpy", "jax")),
+        _scoringrules("rls_score", peer, ("numpy", "numba")),  # it fails under `jit`
         _UNTARGETED,
     )
 

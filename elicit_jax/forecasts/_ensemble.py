@@ -105,7 +105,7 @@ class VectorEnsemble(Samples):
         if weights is not None and weights.shape != members.shape[:-1]:
             parameters = {"members": members[..., 0], "weights": weights}
             _, weights = share_batch(parameters, event_ndim=1)
-            if weights.shape != members.shape[:-1]:
+            if shape_of(weights) != members.shape[:-1]:
                 members = _spread_over(weights, members)
         self.members, self.weights = members, weights
 

@@ -13,6 +13,7 @@ from . import _triton
 from ._plain_pairs import heaviest_member
 
 _LARGEST_TILE = 32
+_LARGEST_PULLED_TILE = 16  # the gradient keeps every coordinate's gaps, and would spill registers
 _SHIFTS_PER_TILE = 16
 
 
@@ -112,7 +113,7 @@ def radial_kernel(
             squares = tl.zeros((tile, tile), tl.float32)
             for k in tl.static_range(d):
                 gaps = _gaps(members_ptr, bandwidth_ptr, own, other, scale, k, m, d, gaussian)
-                squares += gaps * gaps
+                squares = tl.fma(gaps, gaps, squares)
             distances, slopes = _distance_and_slope(squares, gaussian)
             other_weight = tl.load(weights_ptr + other, other < m, 0.0)[:, None]
             sums = tl.sum(other_weight * distances, 0)
@@ -283,7 +284,8 @@ def radial(
     n, m, d = members.shape
     arrays = (members, outcome, weights, factor, factor if bandwidth is None else bandwidth)
     shapes = [(n,), *(a.shape for a in arrays[:-1])]
-    sizes = {"m": m, "d": d, "depth": _tile(d, 2 * d), "tile": _tile(m, _LARGEST_TILE)}
+    tile = _tile(m, _LARGEST_PULLED_TILE if with_gradient else _LARGEST_TILE)
+    sizes = {"m": m, "d": d, "depth": _tile(d, 2 * d), "tile": tile}
     options = {"gaussian": bandwidth is not None, "with_gradient": with_gradient}
     return _run(radial_kernel, arrays, shapes, n, **sizes, **options)
 

@@ -20,10 +20,10 @@ def event_options(
     if thresholds is not None:
         ensembles_only(option, forecast, name)
         thresholds = as_option(thresholds, option)
-        is_one = option == "threshold"
-        if thresholds.ndim != (0 if is_one else 1) or not thresholds.size:
+        shape, is_one = shape_of(thresholds), option == "threshold"
+        if len(shape) != (0 if is_one else 1) or 0 in shape:
             need = "one number" if is_one else "a vector of numbers"
-            raise ValueError(f"`{option}` must be {need}, got shape {shape_of(thresholds)}.")
+            raise ValueError(f"`{option}` must be {need}, got shape {shape}.")
         if isinstance(thresholds, np.ndarray) and np.isnan(thresholds).any():
             raise ValueError(f"`{option}` must not be NaN, got {thresholds}.")
     elif isinstance(forecast, Ensemble):

@@ -7,7 +7,7 @@ Each is made of plain scores of changed ensembles, and so runs on the same kerne
 
 import abc
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import equinox as eqx
 import jax
@@ -137,7 +137,7 @@ class _Reweighted(PairScore):
 
     score: PairScore
     weight: PointFunction
-    option: eqx.AbstractClassVar[str]
+    option: ClassVar[str]
 
     def requirements(self, forecast: Samples, outcome: Array) -> list[Requirement]:
         need = f"have a finite `{self.option}` that is not negative"
