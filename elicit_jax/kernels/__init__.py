@@ -5,9 +5,17 @@ Kernels take floating arrays of one dtype, broadcast their batch axes and check 
 
 from ._crps import ensemble_crps as ensemble_crps
 from ._crps import ensemble_crps_in_numpy as ensemble_crps_in_numpy
+from ._pairs import energy as energy
+from ._pairs import gaussian as gaussian
+from ._pairs import variogram as variogram
+from ._plain_pairs import gaussian_distance as gaussian_distance
+from ._plain_pairs import heaviest_member as heaviest_member
+from ._plain_pairs import mean_distance as mean_distance
+from ._plain_pairs import pair_score as pair_score
 from ._row_sum import row_sum as row_sum
 from ._threads import THREADS as THREADS
 from ._threads import in_threads as in_threads
 from ._threads import vectorised as vectorised
 from ._weighted_crps import is_worth_sorting_once as is_worth_sorting_once
 from ._weighted_crps import weighted_crps as weighted_crps
+from ._whitening import whitening as whitening
