@@ -8,9 +8,12 @@ from . import entropies as entropies
 from . import properties as properties
 from .contract import average as average
 from .contract import latitude_weights as latitude_weights
+from .entropies import DensityEntropy as DensityEntropy
 from .entropies import Entropy as Entropy
+from .entropies import LogDensity as LogDensity
 from .entropies import audit as audit
 from .entropies import make_coherent as make_coherent
+from .estimation import fit as fit
 from .families import GEV as GEV
 from .families import GPD as GPD
 from .families import Beta as Beta
@@ -27,6 +30,7 @@ from .families import LogLaplace as LogLaplace
 from .families import LogLogistic as LogLogistic
 from .families import LogNormal as LogNormal
 from .families import Mixture as Mixture
+from .families import MultivariateNormal as MultivariateNormal
 from .families import NegativeBinomial as NegativeBinomial
 from .families import Normal as Normal
 from .families import Poisson as Poisson
@@ -36,6 +40,7 @@ from .families import Truncated as Truncated
 from .families import TwoPieceExponential as TwoPieceExponential
 from .families import TwoPieceNormal as TwoPieceNormal
 from .families import Uniform as Uniform
+from .families import kernel_density as kernel_density
 from .forecasts import Bernoulli as Bernoulli
 from .forecasts import Categorical as Categorical
 from .forecasts import Ensemble as Ensemble
@@ -47,6 +52,8 @@ from .properties import elicit as elicit
 from .properties import identification as identification
 from .scores import WisParts as WisParts
 from .scores import brier_score as brier_score
+from .scores import censored_log_score as censored_log_score
+from .scores import conditional_log_score as conditional_log_score
 from .scores import crps as crps
 from .scores import dawid_sebastiani_score as dawid_sebastiani_score
 from .scores import energy_score as energy_score

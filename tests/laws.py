@@ -1,6 +1,7 @@
 """Every family and wrapper, beside the same law in SciPy."""
 
 import dataclasses
+import itertools
 from collections.abc import Callable
 
 import jax.numpy as jnp
@@ -22,7 +23,7 @@ class Law:
 
     def integral(self, function, *more):
         cuts = sorted({*self.cuts, *self.atoms, *more})
-        pieces = zip(cuts[:-1], cuts[1:], strict=True)
+        pieces = itertools.pairwise(cuts)
         return sum(integrate.quad(function, a, b, epsabs=1e-12, epsrel=1e-11)[0] for a, b in pieces)
 
     def density(self, x):

@@ -20,6 +20,11 @@ class OwnShannon(ej.Entropy):
         return jnp.sum(p * jnp.log(p))
 
 
+class OwnCubic(ej.DensityEntropy):
+    def __call__(self, p, weights=1.0):
+        return jnp.sum(weights * p**3)
+
+
 @dataclasses.dataclass(frozen=True)
 class Kind:
     build: Callable
@@ -40,6 +45,10 @@ def weighted(m, *dims):
         "members": rng.normal(size=(*batch, m, *dims)),
         "weights": rng.uniform(0.1, 1, (*batch, m)),
     }
+
+
+def positive(*names, event=()):
+    return lambda rng, batch: {name: rng.uniform(0.5, 2, batch + event) for name in names}
 
 
 def tabulated(rng, batch):
@@ -64,6 +73,26 @@ KINDS = {
         ej.Normal,
         lambda rng, batch: {"loc": rng.normal(size=batch), "scale": rng.uniform(0.5, 2, batch)},
         invalid={"scale": -1.0},
+    ),
+    "gamma": Kind(ej.Gamma, positive("concentration", "rate"), invalid={"concentration": 0.0}),
+    "censored": Kind(
+        lambda loc, scale, lower: ej.Censored(ej.Logistic(loc, scale), lower - 2),
+        positive("loc", "scale", "lower"),
+        invalid={"scale": -1.0, "lower": np.inf},
+    ),
+    "mixture": Kind(
+        lambda loc, scale, weights: ej.Mixture(ej.Normal(loc, scale), weights),
+        positive("loc", "scale", "weights", event=(3,)),
+        invalid={"scale": -1.0, "weights": 0.0},
+    ),
+    "multivariate": Kind(
+        lambda loc, covariance: ej.MultivariateNormal(loc, covariance),
+        lambda rng, batch: {
+            "loc": rng.normal(size=(*batch, 2)),
+            "covariance": np.eye(2) + rng.uniform(0.1, 0.5, (*batch, 1, 1)),
+        },
+        outcome_shape=(2,),
+        invalid={"covariance": -1.0},
     ),
     "probs": Kind(
         ej.Categorical,
@@ -94,7 +123,7 @@ def reports(low, high, *event):
 CLASSES = ("probs", "logits", "prob", "logit")
 ENSEMBLES = ("ensemble", "long ensemble", "weighted", "long weighted")
 SCORES = {
-    "crps": (ej.crps, (*ENSEMBLES, "normal", "quantiles", "tabulated")),
+    "crps": (ej.crps, (*ENSEMBLES, "normal", "gamma", "censored", "mixture", "quantiles", "tabulated")),
     "fair crps": (functools.partial(ej.crps, estimator="fair"), ("ensemble", "weighted")),
     "outcome-weighted crps": (
         functools.partial(ej.crps, outcome_weight=jax.nn.sigmoid),
@@ -111,11 +140,14 @@ SCORES = {
     "ranked_log_score": (ej.ranked_log_score, ("probs",)),
     "ensemble brier_score": (functools.partial(ej.brier_score, threshold=0.5), ("ensemble",)),
     "ensemble rps": (functools.partial(ej.rps, thresholds=[0, 1], estimator="fair"), ("weighted",)),
-    "log_score": (ej.log_score, (*CLASSES, "normal")),
+    "log_score": (ej.log_score, (*CLASSES, "normal", "mixture", "multivariate")),
+    "censored_log_score": (functools.partial(ej.censored_log_score, lower=1.0), ("normal",)),
+    "conditional_log_score": (functools.partial(ej.conditional_log_score, upper=3.0), ("normal",)),
+    "own density entropy": (OwnCubic().score, ("normal",)),
     "brier_score": (ej.brier_score, CLASSES),
     "quadratic_score": (ej.quadratic_score, CLASSES),
     "spherical_score": (ej.spherical_score, CLASSES),
-    "power_score": (functools.partial(ej.power_score, gamma=1.5), CLASSES),
+    "power_score": (functools.partial(ej.power_score, gamma=1.5), (*CLASSES, "normal")),
     "pseudospherical_score": (functools.partial(ej.pseudospherical_score, gamma=3), CLASSES),
     "rps": (ej.rps, CLASSES),
     "own entropy": (OwnShannon().score, CLASSES),

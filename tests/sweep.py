@@ -19,18 +19,19 @@ import numpy as np
 import elicit_jax as ej
 
 TABLE = Path(__file__).with_name("sweep.json")
-LEVELS = (1e-12, 1e-3, 0.2, 0.5, 0.9, 1 - 1e-4, 1 - 1e-12)
+LEVELS = (1e-12, 1e-3, 0.2, 0.45, 0.9, 1 - 1e-4, 1 - 1e-12)
 
 
 def beta_tails(a, b, x, y):
     if x <= 0 or y <= 0:
         return (0, 1) if x <= 0 else (1, 0)
-    if x > (a + 1) / (a + b + 2) and b * (x - a / (a + b)) > 30 * y or y < 1e-3 < x - a / (a + b):
+    if x > (a + 1) / (a + b + 2):
         return beta_tails(b, a, y, x)[::-1]
-    if x > 0.99 and a * y < 60 or x > 0.5 and a + b < 50:
-        upper = y**b * x**a / (b * mp.beta(a, b)) * mp.hyp2f1(a + b, 1, b + 1, y, maxterms=10**6)
-        return 1 - upper, upper
-    lower = x**a * y**b / (a * mp.beta(a, b)) * mp.hyp2f1(a + b, 1, a + 1, x, maxterms=10**6)
+    rest = 0  # the classical fraction (DLMF 8.17.22), far deeper than 30 digits need
+    for m in range(int(120 + 25 * min(a, b) ** (1 / 3)), -1, -1):
+        rest = (m + 1) * (b - m - 1) * x / ((a + 2 * m + 1) * (a + 2 * m + 2) * (1 + rest))
+        rest = -(a + m) * (a + b + m) * x / ((a + 2 * m) * (a + 2 * m + 1) * (1 + rest))
+    lower = x**a * y**b / (a * mp.beta(a, b) * (1 + rest))
     return lower, 1 - lower
 
 
@@ -150,7 +151,9 @@ def negative_binomial(y, n, p):
 
 
 def summed(y, mass, mean, deviation, last):
-    atoms = range(max(int(mean - 12 * deviation - 30), 0), int(min(mean + 12 * deviation + 30, last)) + 1)
+    atoms = range(
+        max(int(mean - 12 * deviation - 30), 0), int(min(mean + 12 * deviation + 30, last)) + 1
+    )
     crps = below = cdf = 0
     for k in atoms:
         own = mass(k)
@@ -177,7 +180,7 @@ def integrated(cdf, y, lower, upper, cuts):
     inside = min(max(y, lower), upper)
     below = [lower, *sorted(c for c in cuts if lower < c < inside), inside]
     above = [inside, *sorted(c for c in cuts if inside < c < upper), upper]
-    with mp.workdps(32):
+    with mp.workdps(38):
         size = cdf(inside) ** 2 * (inside > lower) + (1 - cdf(inside)) ** 2 * (inside < upper)
         parts = mp.quad(lambda t: cdf(t) ** 2 / size, below) if inside > lower else 0
         parts += mp.quad(lambda t: (1 - cdf(t)) ** 2 / size, above) if inside < upper else 0
@@ -276,7 +279,9 @@ def windowed(wrapper, base, unit, cdf):
     return Sweep(lambda m, s, low, high: wrapper(base(m, s), low, high), exact, WINDOWS, 2)
 
 
-LOG_NORMAL = of_exp(normal, lambda s: mp.exp(s * s / 2), lambda z, s: mp.ncdf(z - s), lambda s: mp.erf(s / 2))
+LOG_NORMAL = of_exp(
+    normal, lambda s: mp.exp(s * s / 2), lambda z, s: mp.ncdf(z - s), lambda s: mp.erf(s / 2)
+)
 SWEEPS = {
     "Normal": Sweep(ej.Normal, placed(normal), PLACES, 2),
     "Logistic": Sweep(ej.Logistic, placed(logistic), PLACES, 2),
@@ -323,7 +328,9 @@ SWEEPS = {
     ),
     "LogLaplace": Sweep(
         ej.LogLaplace,
-        of_exp(laplace, lambda s: 1 / (1 - s * s), log_laplace_share, lambda s: 3 * s / (4 - s * s)),
+        of_exp(
+            laplace, lambda s: 1 / (1 - s * s), log_laplace_share, lambda s: 3 * s / (4 - s * s)
+        ),
         [*grid([0.5], [0.01, 0.3, 0.6, 0.97]), (-20, 0.5)],
         2,
     ),
@@ -370,25 +377,24 @@ def references(sweep, parameters, y):
 
     columns = [scores()]
     for i in range(1, sweep.free + 1):
-        # A step in a location is small beside the scale that follows it.
-        step = 1e-11 * min(abs(x) for x in [*point[i : sweep.free + 1], *point[1:][-1:], 1e30] if x)
+        step = 1e-18 * min(abs(x) for x in point[1 : sweep.free + 1] if x)
         columns.append((scores(i, step) - scores(i, -step)) / (2 * step))
     return [float(x) for x in (*point, *np.array(columns).T.ravel())]
 
 
 def rows(sweep):
     for parameters in np.array(sweep.parameters, np.float32):
-        points = sweep.build(*parameters.astype(float)).quantile(np.array(LEVELS))
+        law = sweep.build(*parameters.astype(float))
+        points = law.quantile(np.array(LEVELS))
+        ends = [] if law._has_atoms else law.quantile([0, 1])  # where gradients are one-sided
         width = max(points[4] - points[2], 1e-3 * abs(points[3]))
         outcomes = np.append(points, [points[2] - 40 * width, points[4] + 40.5 * width])
         for y in np.unique(outcomes.astype(np.float32)):
-            if y == 0 or 1e-30 < abs(y) < 1e30:
+            if y not in ends and (y == 0 or 1e-30 < abs(y) < 1e30):
                 yield references(sweep, parameters, y)
 
 
 if __name__ == "__main__":
-
-
     mp.mp.dps = 60
     table = json.loads(TABLE.read_text()) if sys.argv[1:] else {}
     for name in sys.argv[1:] or SWEEPS:

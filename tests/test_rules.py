@@ -48,8 +48,9 @@ def test_wrong_calls_show_the_right_one(pair):
         pair.kind is KINDS["quantiles"] or getattr(pair.score, "func", pair.score) is ej.crps
     )
     foreign = ej.Bernoulli(0.5) if takes_quantiles else ej.Quantiles([0], [0.5])
+    shown = forecast.shown_as or type(forecast).__name__
     for arguments in [(outcome, forecast), (outcome, outcome), (foreign, outcome)]:
-        with pytest.raises(TypeError, match=rf"Call .*\(ej\.{type(forecast).__name__}\("):
+        with pytest.raises(TypeError, match=rf"Call .*\(ej\.{shown}\("):
             pair.score(*arguments)
 
 
@@ -112,6 +113,8 @@ def test_transforms(pair):
         direction["outcome"] *= 0
     if "probs" in direction:
         direction["probs"] -= direction["probs"].mean(-1, keepdims=True)
+    if "covariance" in direction:
+        direction["covariance"] += direction["covariance"].mT
 
     def along(t):
         return pair({name: data[name] + t * direction[name] for name in data}).sum()

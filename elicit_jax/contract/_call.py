@@ -44,12 +44,14 @@ def check_pairing(formula: Formula, forecast: Any, outcome: Any) -> None:
         fault = f"`{name}` does not apply to `{type(forecast).__name__}` forecasts"
     else:
         fault = f"`{name}` needs a forecast, not a bare {type(forecast).__name__}"
-    calls = " or ".join(f"`{name}(ej.{kind.__name__}(...), outcome)`" for kind in kinds)
+    calls = " or ".join(f"`{name}(ej.{kind}(...), outcome)`" for kind in kinds)
     raise TypeError(f"{fault}. Call {calls}.")
 
 
-def _concrete_kinds(kind: type) -> list[type]:
-    return [k for sub in kind.__subclasses__() for k in _concrete_kinds(sub)] or [kind]
+def _concrete_kinds(kind: type[Forecast]) -> list[str]:
+    if kind.shown_as:
+        return [kind.shown_as]
+    return [k for sub in kind.__subclasses__() for k in _concrete_kinds(sub)] or [kind.__name__]
 
 
 def score_cases(formula: Formula, forecast: Any, outcome: Any, where: Any, *options: Any) -> Any:

@@ -42,6 +42,8 @@ def _run(formula: Formula, options: tuple[Any, ...], arguments: Arguments, where
     if formula.accepts:
         # Comparisons and look-ups would lose a missing outcome.
         invalid |= jnp.isnan(arguments[1]).any(range(-arguments[0].outcome_ndim, 0))
+        if arguments[0].may_lose_nan:
+            invalid |= arguments[0].has_missing()
     shapes = formula.batch_shapes(arguments)
     batch_ndim = max(map(len, shapes))
     every_input = sum(

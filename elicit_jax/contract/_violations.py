@@ -13,6 +13,7 @@ from ._formula import Program
 from ._traced import Arguments, any_violation, requirements
 
 _BLOCK_SIZE = 1 << 18
+_SECOND = ("outcome", "level")  # the names of the argument that follows the forecast
 
 
 def raise_if_invalid(
@@ -64,7 +65,7 @@ def _at(index: tuple[Any, ...], leaf: Data) -> Data:
 
 def _describe(found: list[Any], forecast_index: Any, outcome_index: Any) -> str:
     broken = next(requirement for requirement in found if jnp.any(requirement.violated))
-    index, value = outcome_index if broken.argument == "outcome" else forecast_index, broken.values
+    index, value = outcome_index if broken.argument in _SECOND else forecast_index, broken.values
     if broken.per_entry:
         entry = int(broken.violated.argmax())
         index, value = (*index, entry), value[entry]

@@ -8,11 +8,14 @@ from ._checks import is_homogeneous as is_homogeneous
 from ._checks import is_jointly_convex as is_jointly_convex
 from ._checks import is_separately_convex as is_separately_convex
 from ._checks import is_symmetric as is_symmetric
+from ._density import DensityEntropy as DensityEntropy
 from ._entropy import Entropy as Entropy
 from ._entropy import check_entropy as check_entropy
 from ._entropy import entropy_divergence as entropy_divergence
 from ._entropy import entropy_domain as entropy_domain
 from ._entropy import entropy_loss as entropy_loss
+from ._fisher import Fisher as Fisher
+from ._fisher import LogDensity as LogDensity
 from ._input_convex import InputConvex as InputConvex
 from ._kernel import Kernel as Kernel
 from ._mahalanobis import Mahalanobis as Mahalanobis

@@ -29,6 +29,10 @@ class Pair(Forecast):
             if need.argument != "outcome"
         ]
 
+    @property
+    def may_lose_nan(self) -> bool:  # pyright: ignore[reportIncompatibleVariableOverride]
+        return self.p.may_lose_nan
+
     def placeholder(self) -> Self:
         return type(self)(self.p.placeholder(), self.q.placeholder())
 
@@ -38,8 +42,8 @@ def apply_to_pair(formula: Formula, kind: type, p: Any, q: Any, *options: Any) -
     if not (isinstance(p, kind) and isinstance(q, kind)):
         raise TypeError(
             f"`{formula.name}` does not apply to `{type(p).__name__}` and `{type(q).__name__}`. "
-            "Give two bare vectors, two `Categorical` or `Bernoulli` forecasts, or, for a "
-            "`Kernel`, two `Ensemble` forecasts."
+            "Give two bare vectors, two `Categorical` or `Bernoulli` forecasts, two families for "
+            "a `DensityEntropy`, or two `Ensemble` forecasts for a `Kernel`."
         )
     forecasts: list[Any] = [p, q]
     batch = common_batch_shape({n: f.batch_shape for n, f in zip("pq", forecasts, strict=True)})

@@ -7,17 +7,23 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from ..families import Family
 from ..forecasts import ClassForecast, Data, as_data, shape_of
 from . import _tangent_plane
-from ._entropy import Entropy
+from ._density import DensityEntropy, Values
 
 
-class _OfExponent(Entropy):
+class _OfExponent(DensityEntropy):
     gamma: Data
     _derivatives_at_zero: ClassVar[int] = 1
 
     def __init__(self, gamma: Data) -> None:
         self.gamma = _checked(gamma)
+
+    def _logs(self, forecast: Family, outcome: Array) -> tuple[Array, Array, Array]:
+        """`gamma`, `ln ∫ p^gamma` and `ln p(outcome)`."""
+        gamma = jnp.asarray(_exponent(self.gamma), outcome.dtype)
+        return gamma, forecast._log_power_integral(gamma), forecast._log_density(outcome)
 
 
 class Power(_OfExponent):
@@ -26,16 +32,20 @@ class Power(_OfExponent):
     Give `gamma` as a JAX array to differentiate or sweep it; a Python number is compiled in.
     """
 
-    def __call__(self, p: Float[Array, " k"]) -> Float[Array, ""]:
-        return jnp.sum(jnp.abs(p) ** _exponent(self.gamma))
+    def __call__(self, p: Values, weights: Values | float = 1.0) -> Float[Array, ""]:
+        return jnp.sum(weights * jnp.abs(p) ** _exponent(self.gamma))
 
-    def _loss(self, forecast: ClassForecast, outcome: Array) -> Array:
+    def _class_loss(self, forecast: ClassForecast, outcome: Array) -> Array:
         if (log_p := forecast.class_log_probs()) is None:
             return _tangent_plane.loss(self, forecast, outcome)
         # A probability that underflows can still have a sizeable power `gamma - 1`.
         gamma = _exponent(self.gamma)
         own = _power(forecast.at_outcome(log_p, outcome), gamma - 1)
         return (gamma - 1) * _power(log_p, gamma).sum(-1) - gamma * own
+
+    def _family_loss(self, forecast: Family, outcome: Array) -> Array:
+        gamma, log_integral, log_density = self._logs(forecast, outcome)
+        return (gamma - 1) * jnp.exp(log_integral) - gamma * _power(log_density, gamma - 1)
 
 
 class Pseudospherical(_OfExponent):
@@ -44,14 +54,14 @@ class Pseudospherical(_OfExponent):
     Give `gamma` as a JAX array to differentiate or sweep it; a Python number is compiled in.
     """
 
-    def __call__(self, p: Float[Array, " k"]) -> Float[Array, ""]:
+    def __call__(self, p: Values, weights: Values | float = 1.0) -> Float[Array, ""]:
         gamma = _exponent(self.gamma)
         # Rescaled, so that a high power cannot underflow every term. Any constant gives the same Φ.
         top = jax.lax.stop_gradient(jnp.max(jnp.abs(p)))
         relative = jnp.where(top == 0, 1, jnp.abs(p) / jnp.where(top == 0, 1, top))
-        return top * jnp.sum(relative**gamma) ** (1 / gamma)
+        return top * jnp.sum(weights * relative**gamma) ** (1 / gamma)
 
-    def _loss(self, forecast: ClassForecast, outcome: Array) -> Array:
+    def _class_loss(self, forecast: ClassForecast, outcome: Array) -> Array:
         if (log_p := forecast.class_log_probs()) is None:
             return _tangent_plane.loss(self, forecast, outcome)
         # As for `Power`.
@@ -59,6 +69,10 @@ class Pseudospherical(_OfExponent):
         relative = log_p - jax.lax.stop_gradient(log_p.max(-1, keepdims=True))
         log_norm = jnp.log(_power(relative, gamma).sum(-1)) / gamma
         return -_power(forecast.at_outcome(relative, outcome) - log_norm, gamma - 1)
+
+    def _family_loss(self, forecast: Family, outcome: Array) -> Array:
+        gamma, log_integral, log_density = self._logs(forecast, outcome)
+        return -_power(log_density - log_integral / gamma, gamma - 1)
 
 
 def _checked(gamma: Data) -> Data:

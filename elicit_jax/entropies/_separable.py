@@ -6,10 +6,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from ._entropy import Entropy
+from ._density import DensityEntropy, Values
 
 
-class Separable(Entropy):
+class Separable(DensityEntropy):
     """`Φ(p) = Σ phi(p_i)` for a convex function `phi` of one number, which may be a module."""
 
     phi: Callable[[Float[Array, ""]], Float[Array, ""]]
@@ -18,5 +18,5 @@ class Separable(Entropy):
         if not callable(self.phi):
             raise TypeError(f"`phi` must be a function of one number, got {self.phi!r}.")
 
-    def __call__(self, p: Float[Array, " k"]) -> Float[Array, ""]:
-        return jnp.sum(jax.vmap(self.phi)(jnp.asarray(p)))
+    def __call__(self, p: Values, weights: Values | float = 1.0) -> Float[Array, ""]:
+        return jnp.sum(weights * jax.vmap(self.phi)(jnp.asarray(p)))

@@ -36,6 +36,11 @@ def loss(entropy: Any, forecast: ClassForecast, outcome: Batch) -> Batch:
     return _evaluate(entropy, at, [p], [inner])
 
 
+def at_density(entropy: Any, function: Callable[[Array], Array], log_density: Batch) -> Batch:
+    """`function` of a density that may underflow."""
+    return _evaluate(entropy, function, [jnp.exp(log_density)], [_inside_from_logs(log_density)])
+
+
 def affine_loss(entropy: Any, p: Vectors, target: Vectors, mass: Batch) -> Batch:
     """`-mass Φ(p) - ∇Φ(p)·(target - mass p)`."""
 

@@ -18,7 +18,7 @@ from ..numerics.special import (
 from ._family import Needs
 from ._location_scale import LocationScale
 from ._parameters import LOWER_BOUND, UPPER_BOUND, shared
-from ._per_case import Batch, Pair
+from ._per_case import Batch, Pair, per_case
 from ._uniform import interval_requirements
 
 
@@ -53,13 +53,25 @@ class Beta(LocationScale):
 
     def _support(self) -> Pair:
         zeros = jnp.zeros_like(self.a)
-        return zeros if self.lower is None else self.lower, (
-            zeros + 1 if self.upper is None else self.upper
-        )
+        lower = zeros if self.lower is None else self.lower
+        return lower, zeros + 1 if self.upper is None else self.upper
 
     def _placement(self) -> tuple[Any, ...]:
         lower, upper = self._support()
         return lower, upper - lower, self.a, self.b
+
+    @per_case
+    def _crps(self, outcome: Batch) -> Batch:
+        # Measured from the end that is nearer the mean, or the terms would cancel.
+        (lower, upper), is_high = self._support(), self.a > self.b
+        own, mirrored = (
+            (self.a, self.b, lower, upper, outcome),
+            (self.b, self.a, -upper, -lower, -outcome),
+        )
+        *parameters, outcome = (
+            jnp.where(is_high, *pair) for pair in zip(mirrored, own, strict=True)
+        )
+        return LocationScale._crps(Beta(*parameters), outcome)
 
     def _smoothness_requirements(self) -> Needs:
         shapes = {"a": self.a, "b": self.b}

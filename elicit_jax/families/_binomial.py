@@ -11,7 +11,7 @@ from ..numerics import divide
 from ..numerics.special import Tail, incomplete_beta, log_beta_kernel, times_log
 from ._counts import ClosedFormCounts, half_mean_difference, off_zero
 from ._parameters import one_of, shared
-from ._per_case import Batch, Pair
+from ._per_case import Batch, Pair, per_case
 from ._poisson import MEAN_COUNT
 
 _POSITIVE_PROBABILITY = dataclasses.replace(
@@ -57,6 +57,16 @@ class Binomial(ClosedFormCounts):
         p, q = off_zero(self.prob), off_zero(1 - self.prob)
         return incomplete_beta(self._trials - k, k + 1, q, p), 1.0
 
+    def _growth(self, k: int) -> Batch:
+        return (self._trials - k) / (k + 1) * divide(self.prob, 1 - self.prob)
+
+    @per_case
+    def _crps(self, outcome: Batch) -> Batch:
+        # Counting the rarer result keeps the digits of a nearly certain forecast.
+        is_high = self.prob > 0.5
+        rarer = Binomial(self.count, jnp.where(is_high, 1 - self.prob, self.prob))
+        return ClosedFormCounts._crps(rarer, jnp.where(is_high, self._trials - outcome, outcome))
+
     def _half_mean_difference(self) -> Batch:
         return half_mean_difference(self._trials, 4 * self.prob * (1 - self.prob))
 
@@ -64,7 +74,7 @@ class Binomial(ClosedFormCounts):
 class NegativeBinomial(ClosedFormCounts):
     """The number of failures before `count` successes of probability `prob`, each `[*batch]`.
 
-    `count` need not be whole. The mean `mu = count (1 - prob) / prob` may be given instead of `prob`.
+    `count` need not be whole. The mean `mu = count (1 - prob) / prob` may stand in for `prob`.
     """
 
     count: Data = parameter(POSITIVE)
@@ -97,6 +107,9 @@ class NegativeBinomial(ClosedFormCounts):
     def _tail(self, k: Batch) -> tuple[Tail, Batch]:
         p, q = self._chances()
         return incomplete_beta(self.count, k + 1, p, off_zero(q)), 1 / p
+
+    def _growth(self, k: int) -> Batch:
+        return (self.count + k) / (k + 1) * self._chances()[1]
 
     def _half_mean_difference(self) -> Batch:
         p, q = self._chances()

@@ -67,12 +67,15 @@ def closed_crps(family: Any, outcome: Batch) -> Pair:
         flat = jnp.where((offset == 0) & jnp.isinf(width), 0, offset**2 * width)
         cross, square = 2 * offset * factor * scale, factor**2 * scale
         value += flat + cross * (near.area - far.area) + square * (near.squares - far.squares)
-        terms = flat + jnp.abs(cross * near.area) + jnp.abs(square * near.squares)
+        # The area under the square is itself a difference of terms like these.
+        lever = near.area * scale + near.tail * jnp.abs(near.x - loc)
+        terms = flat + jnp.abs(cross * near.area) + jnp.abs(3 * factor**2 * near.tail * lever)
         size += jnp.where(width == 0, 0, terms)
 
-    # A tail of size e^-t is known to about t eps, and its areas cancel by as much again.
-    size *= (1 + jnp.log(jnp.maximum(slope, 1))) ** 2
-    is_sound = size <= (512 if outcome.dtype == jnp.float32 else 2.0**17) * value
+    # A tail of size e^-t is known to about t eps. The gradient loses that wherever the outcome is.
+    size *= 1 + jnp.log(jnp.maximum(slope, 1))
+    most = 512 if outcome.dtype == jnp.float32 else 2.0**15
+    is_sound = (size <= most * value) & (slope <= 4 * most)
     for need in base._moment_requirements(1.1)[1]:  # the areas diverge as the mean does
         is_sound &= ~need.violated
     is_sound |= jnp.isnan(outcome)

@@ -16,7 +16,7 @@ from ._per_case import Batch, Pair, per_case
 class Censored(Bounded):
     """The law of `clip(X, lower, upper)` for `X` of any family. A bound may be absent or infinite.
 
-    Scores of densities count the probability on a bound: the log score there is minus its logarithm.
+    Scores of densities count the probability on a bound: the log score there is `-ln` of it.
     """
 
     def __init__(self, base: Family, lower: Data | None = None, upper: Data | None = None) -> None:

@@ -13,6 +13,8 @@ from ._family import Family
 from ._location_scale import at_the_ends
 from ._per_case import Batch, Pair, per_case
 
+_SUMMED_TAILS = 6
+
 
 def off_zero(x: Batch) -> Batch:
     """A rate or probability of 0 becomes one at which logarithms give the one-sided slopes."""
@@ -73,6 +75,10 @@ class ClosedFormCounts(Counts):
     def _half_mean_difference(self) -> Batch:
         """`E|X - X'| / 2`."""
 
+    @abc.abstractmethod
+    def _growth(self, k: int) -> Batch:
+        """`P(X = k + 1) / P(X = k)`."""
+
     def _log_tails_at(self, k: Batch) -> Pair:
         (lower, upper), (mean, variance) = self._tail(k)[0].logs(), self._mean_and_variance()
         return at_the_ends(
@@ -89,8 +95,23 @@ class ClosedFormCounts(Counts):
         centred = jnp.where(is_outside, jnp.where(outcome < 0, -1, 1), tail.centred())
         shortfall = jnp.where(is_outside, 0, factor * tail.kernel)
         value = (outcome - mean) * centred + 2 * shortfall - self._half_mean_difference()
+        value = self._if_nearly_always_zero(outcome, tail, value)
         exact = jax.lax.stop_gradient(jnp.abs(outcome - mean))
         return jnp.where(variance == 0, exact + tangent_only(value), value)
+
+    def _if_nearly_always_zero(self, outcome: Batch, tail: Tail, otherwise: Batch) -> Batch:
+        """Below 1 the score is then the square of the terms that cancel in the formula. It is
+        `Σ P(X > k)²` at 0, and that sum is short."""
+        first = tail.kernel * tail.ratio
+        rest, mass, total = first, 1 - first, first * first
+        for k in range(_SUMMED_TAILS):
+            mass *= self._growth(k)
+            rest -= mass
+            total += rest * rest
+        has_ended = rest * rest < jnp.finfo(rest.dtype).eps * total
+        applies = (outcome < 1) & ~tail.is_lower & (first < 0.125) & has_ended
+        slope = jnp.where(outcome < 0, -1, 1 - 2 * first)
+        return jnp.where(applies, total + outcome * slope, otherwise)
 
 
 def half_mean_difference(count: Batch, c: Batch) -> Batch:

@@ -26,7 +26,7 @@ class Distribution(Family):
     """
 
     parameters: list[Data]
-    """The object's floating arrays with the batch axes first, and one that only holds the shape."""
+    """The object's floating arrays with the batch axes first."""
     rebuild: "_Rebuild" = eqx.field(static=True)
 
     def __init__(self, obj: Any) -> None:
@@ -49,7 +49,6 @@ class Distribution(Family):
             structure,
             fixed,
             bool(is_discrete),
-            len(batch),
             shape_of(self.parameters[0])[len(batch) :],
         )
 
@@ -116,7 +115,6 @@ class _Rebuild(eqx.Module):
     structure: Any
     fixed: tuple[Any, ...]
     is_discrete: bool
-    batch_ndim: int
     first_event: Shape
 
     def __call__(self, parameters: list[Array]) -> Any:

@@ -34,7 +34,8 @@ def _reduced(z: Batch, xi: Batch) -> Batch:
 
 def _expanded(u: Batch, xi: Batch) -> Batch:
     """The inverse of `_reduced`."""
-    return jnp.where(u == jnp.inf, -1 / xi, u * expm1_ratio(xi * u))
+    far = (jnp.where(u == jnp.inf, 0, jnp.exp(xi * u)) - 1) / xi
+    return jnp.where(jnp.abs(xi * u) < 0.5, u * expm1_ratio(xi * u), far)
 
 
 class _Extreme(InvertibleLocationScale):

@@ -2,7 +2,7 @@
 
 import abc
 import functools
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +13,7 @@ from ..contract import Formula, score_cases
 from ..forecasts import Data, Forecast, Requirement, Shape, as_data, domains_of, shape_of
 from ..numerics.special import exp_or_zero, log1mexp, log_add
 from . import _integrals, _inversion
+from ._density_nodes import Nodes, density_nodes
 from ._parameters import rebuilt
 from ._per_case import Batch, Pair, per_case
 
@@ -21,6 +22,9 @@ Needs = list[Requirement]
 
 class Family(Forecast):
     """A parametric law on the real line. Its methods follow the rules for every score."""
+
+    may_lose_nan: ClassVar = True
+    shown_as: ClassVar = "Normal"
 
     def cdf(self, x: Data) -> Data:
         """`P(X <= x)`. `x` broadcasts against the batch."""
@@ -62,11 +66,6 @@ class Family(Forecast):
             Requirement(n, own.need, own.excludes(x), x) for n, own, x in fields if own.excludes
         ]
 
-    def is_missing(self) -> Bool[Array, "*batch"]:
-        ndim = len(self.batch_shape)
-        missing = (jnp.isnan(leaf).any(range(ndim, leaf.ndim)) for leaf in jax.tree.leaves(self))
-        return functools.reduce(jnp.logical_or, missing)
-
     def placeholder(self) -> Self:
         inner = {name: own.placeholder() for name, own in vars(self).items() if _is_family(own)}
         domains = domains_of(self).items()
@@ -106,6 +105,10 @@ class Family(Forecast):
     def _log_power_integral(self, gamma: Batch) -> Batch:
         """`ln ∫ p^gamma`, where atoms count with their probabilities."""
         return _integrals.log_power_integral(self, gamma)
+
+    def _density_nodes(self) -> tuple[Nodes, Nodes]:
+        """The weights of nodes that integrate functions of the density, and its logarithm there."""
+        return density_nodes(self)
 
     def _moment_requirements(self, order: int) -> tuple[Needs, Needs]:
         """What the lower and the upper tail need for this moment to be finite."""
@@ -169,7 +172,8 @@ def _lacks_moment(family: Family, order: int) -> list[Any]:
 
 @per_case
 def _cdf(family: Family, x: Batch) -> Batch:
-    return exp_or_zero(family._log_tails(x)[0])
+    lower, upper = family._log_tails(x)
+    return jnp.where(lower < upper, exp_or_zero(lower), 1 - exp_or_zero(upper))
 
 
 def _quantile(family: Family, level: Batch) -> Batch:

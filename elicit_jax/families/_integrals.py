@@ -9,9 +9,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from ..kernels._chosen_cases import on_chosen_cases
+from ..kernels import on_chosen_cases
 from ..numerics.special import clamp, double_exponential_rule, exp_or_zero, log_add, panel_nodes
-from ._panels import Points, centred, fixed_quantiles, reach_of, with_cut
+from ._density_nodes import density_nodes
+from ._panels import Points, bulk_of, centred, reach_of, with_cut
 from ._per_case import Batch, Pair, per_case_large
 
 if TYPE_CHECKING:
@@ -31,7 +32,7 @@ def in_blocks(formula: Callable[..., Any], chosen: Any, family: "Family", *array
     width = max(math.prod(leaf.shape[ndim:]) for leaf in jax.tree.leaves(family))
     batch = jnp.broadcast_shapes(family.batch_shape, *(a.shape for a in arrays))
     family = jax.tree.map(lambda a: jnp.broadcast_to(a, batch + a.shape[ndim:]), family)
-    chosen = jnp.broadcast_to(chosen, batch) & ~family.is_missing()
+    chosen = jnp.broadcast_to(chosen, batch) & ~family.has_missing()
     block = (256 if jax.default_backend() == "cpu" else 1 << 16) // width**2
     return on_chosen_cases(
         formula, chosen, block, family, *(jnp.broadcast_to(a, batch) for a in arrays)
@@ -106,18 +107,13 @@ def _beyond_the_nodes(total: Array, before_last: Array, last: Array) -> Array:
     return jnp.where(jnp.abs(last) > jnp.finfo(last.dtype).eps * jnp.abs(total), rest, 0)
 
 
-def bulk_of(family: "Family") -> Points:
-    """The first and the last atom that matter in a sum."""
-    negligible = float(jnp.finfo(family._zeros().dtype).eps) / 4096
-    return fixed_quantiles(family, negligible, -negligible)
-
-
 def _over_atoms(family: "Family", bulk: Points, add: Callable[..., Any], start: Any) -> Any:
     """`state = add(state, atom, next atom, its log probability)`, from the first to the last."""
     first, last = bulk
+    is_hopeless = (last - first > MOST_ATOMS) & (family._next_atom(last) == last + 1)
 
     def is_open(x: Batch, following: Batch) -> Array:
-        return (x < last) & (x < following)  # float32 cannot count past 2^24
+        return (x < last) & (x < following) & ~is_hopeless  # float32 cannot count past 2^24
 
     def step(loop: Any) -> Any:
         count, x, following, state = loop
@@ -166,31 +162,7 @@ def _log_power_integral(family: "Family", gamma: Batch) -> Batch:
         bulk = bulk_of(family)
         first = gamma * family._log_density(bulk[0])
         return _over_atoms(family, bulk, lambda s, _x, _y, own: log_add(s, gamma * own), first)
-    log_density, weights = density_nodes(family)
+    weights, log_density = density_nodes(family)
     terms = jnp.where(weights > 0, gamma[..., None] * log_density, -jnp.inf)
     top = jax.lax.stop_gradient(terms.max(-1))
     return top + jnp.log(jnp.sum(weights * exp_or_zero(terms - top[..., None]), axis=-1))
-
-
-def density_nodes(family: "Family") -> tuple[Array, Array]:
-    """The log density at nodes `[*batch, n]`, and their weights. An atom has weight 1."""
-    family, _, points = centred(family)
-    x, weights = nodes_between(family, points)
-    log_density = family._log_density(x)
-    weights = jnp.where(jnp.isinf(log_density), 0, weights)
-    return jnp.moveaxis(jnp.where(weights > 0, log_density, -jnp.inf), 0, -1), jnp.moveaxis(
-        weights, 0, -1
-    )
-
-
-def nodes_between(family: "Family", points: Points) -> tuple[Points, Points]:
-    """Nodes and weights for the panels between the points, and for the atoms among the points."""
-    edges, rule = jnp.sort(points, axis=0), double_exponential_rule(points.dtype)
-    position, weight = (jnp.expand_dims(own, range(1, edges.ndim + 1)) for own in rule)
-    x, slope = panel_nodes(edges[:-1], edges[1:], reach_of(points), position)
-    x, weights = (a.reshape(-1, *edges.shape[1:]) for a in (x, slope * weight))
-    if not family._has_atoms:
-        return x, weights
-    is_new = jnp.concatenate([jnp.ones_like(edges[:1], bool), edges[1:] > edges[:-1]])
-    weights = [jnp.where(family._is_atom(x), 0, weights), is_new & family._is_atom(edges)]
-    return jnp.concatenate([x, jnp.where(jnp.isinf(edges), 0, edges)]), jnp.concatenate(weights)

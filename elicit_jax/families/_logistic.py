@@ -20,7 +20,7 @@ class Logistic(Symmetric):
     @staticmethod
     def _unit_crps_slopes(z: Batch) -> Pair:
         tail, area, _ = Logistic._unit_areas(fold(z))
-        return jnp.tanh(z / 2), 2 * (fold(z) * tail + area) - 1
+        return jnp.where(z < 0, 2 * tail - 1, 1 - 2 * tail), 2 * (fold(z) * tail + area) - 1
 
     @staticmethod
     def _unit_log_density(z: Batch) -> Batch:

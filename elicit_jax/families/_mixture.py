@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from ..forecasts import NON_NEGATIVE, Data, Requirement, Shape, parameter
+from ..forecasts import SHARES, Data, Requirement, Shape, parameter
 from ..numerics import divide
 from ._bounded import check_base
 from ._family import Family, Needs
@@ -31,7 +31,7 @@ class Mixture(Family):
     """
 
     components: Family
-    weights: Data = parameter(NON_NEGATIVE)
+    weights: Data = parameter(SHARES)
 
     def __init__(self, components: Family | Sequence[Family], weights: Data = 1.0) -> None:
         if isinstance(components, list | tuple):
@@ -115,7 +115,7 @@ class Mixture(Family):
         return _log_mean(lower, self._shares()), _log_mean(upper, self._shares())
 
     def _error_and_spread(self, outcome: Batch) -> Pair:
-        # About a point near the mean, so that no offset cancels, and in a unit that cannot overflow.
+        # About a point near the mean, so that no offset cancels, and in a unit that keeps range.
         shares, moments = self._shares(), self.components._error_and_spread
         origin = -jax.lax.stop_gradient((shares * moments(jnp.zeros_like(shares))[0]).sum(-1))
         errors, spreads = moments(origin[..., None])

@@ -24,6 +24,12 @@ def fixed_quantiles(family: "Family", *tails: float) -> Points:
     return family._quantile(below, above)
 
 
+def bulk_of(family: "Family") -> Points:
+    """The first and the last atom that matter in a sum."""
+    negligible = float(jnp.finfo(family._zeros().dtype).eps) / 4096
+    return fixed_quantiles(family, negligible, -negligible)
+
+
 def landmarks(family: "Family") -> Points:
     """The median, then in no order the ends, two far quantiles and the kinks."""
     quantiles = fixed_quantiles(family, 0.5, 1e-3, -1e-3)

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from ..kernels._casewise import casewise
+from ..kernels import casewise
 
 Batch = Float[Array, "*batch"]
 Pair = tuple[Batch, Batch]

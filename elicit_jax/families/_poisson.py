@@ -38,5 +38,8 @@ class Poisson(ClosedFormCounts):
     def _tail(self, k: Batch) -> tuple[Tail, float]:
         return incomplete_gamma(k + 1, off_zero(self.rate)).mirrored(), 1.0
 
+    def _growth(self, k: int) -> Batch:
+        return self.rate / (k + 1)
+
     def _half_mean_difference(self) -> Batch:
         return self.rate * (i0e(2 * self.rate) + i1e(2 * self.rate))

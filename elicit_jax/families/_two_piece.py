@@ -83,6 +83,6 @@ class TwoPieceNormal(_TwoPiece):
 
 
 class TwoPieceExponential(_TwoPiece):
-    """Exponential tails from the mode `loc`, with `scale1` to the left and `scale2` to the right."""
+    """An exponential tail with `scale1` left of the mode `loc`, and one with `scale2` right."""
 
     _half: ClassVar = Laplace

@@ -18,6 +18,7 @@ from ._domains import NON_NEGATIVE as NON_NEGATIVE
 from ._domains import POSITIVE as POSITIVE
 from ._domains import PROBABILITY as PROBABILITY
 from ._domains import REAL as REAL
+from ._domains import SHARES as SHARES
 from ._domains import Domain as Domain
 from ._domains import domains_of as domains_of
 from ._domains import parameter as parameter

@@ -1,12 +1,13 @@
 """What the rules for every score need to know of a forecast."""
 
 import abc
-from typing import NamedTuple, Self
+import functools
+from typing import ClassVar, NamedTuple, Self
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array
+from jaxtyping import Array, Bool
 
 from ._arrays import Data, Shape
 
@@ -34,6 +35,11 @@ class Forecast(eqx.Module):
     one dtype and check nothing.
     """
 
+    may_lose_nan: ClassVar[bool] = False
+    """Whether its formulas choose among branches, and so need not pass on a missing parameter."""
+    shown_as: ClassVar[str | None] = None
+    """The one forecast that stands for this kind in a message, if there are too many to list."""
+
     @property
     @abc.abstractmethod
     def batch_shape(self) -> Shape:
@@ -50,6 +56,12 @@ class Forecast(eqx.Module):
     def requirements(self, outcome: Array, eps: float) -> list[Requirement]:
         """What valid data satisfies. `eps` is that of the dtype in which the user gave it."""
         return []
+
+    def has_missing(self) -> Bool[Array, "*batch"]:
+        """Which cases hold a NaN."""
+        ndim = len(self.batch_shape)
+        missing = (jnp.isnan(leaf).any(range(ndim, leaf.ndim)) for leaf in jax.tree.leaves(self))
+        return functools.reduce(jnp.logical_or, missing)
 
     def placeholder(self) -> Self:
         """A valid forecast of the same shape, to stand in for masked cases."""

@@ -9,6 +9,7 @@ from jaxtyping import Array
 from ._arrays import Data, Shape, as_data, shape_of
 from ._base import Requirement
 from ._categorical import Batch, Classes, ClassForecast
+from ._domains import PROBABILITY, REAL, parameter
 
 
 class Bernoulli(ClassForecast):
@@ -17,8 +18,8 @@ class Bernoulli(ClassForecast):
     Outcomes are 0 and 1, or booleans. An entropy sees the two classes `(1 - prob, prob)`.
     """
 
-    prob: Data | None
-    logit: Data | None
+    prob: Data | None = parameter(PROBABILITY)
+    logit: Data | None = parameter(REAL)
 
     def __init__(self, prob: Data | None = None, *, logit: Data | None = None) -> None:
         if (prob is None) == (logit is None):

@@ -11,6 +11,7 @@ from ..kernels import row_sum, vectorised
 from ..numerics import differs, is_heaviest, tangent_only
 from ._arrays import Data, Shape, as_data, shape_of
 from ._base import Forecast, Requirement
+from ._domains import LOGITS, SHARES, parameter
 
 Batch = Float[Array, "*batch"]
 Classes = Float[Array, "*batch k"]
@@ -66,8 +67,8 @@ class Categorical(ClassForecast):
     rules its class out. Outcomes are class indices.
     """
 
-    probs: Data | None
-    logits: Data | None
+    probs: Data | None = parameter(SHARES)
+    logits: Data | None = parameter(LOGITS)
 
     def __init__(self, probs: Data | None = None, *, logits: Data | None = None) -> None:
         if (probs is None) == (logits is None):

@@ -35,6 +35,22 @@ COUNT = Domain(
 )
 
 
+def _against_last(logs: Array) -> Array:
+    return logs[..., :-1] - logs[..., -1:]
+
+
+def _with_last(free: Array) -> Array:
+    return jnp.concatenate([free, jnp.zeros((*free.shape[:-1], 1), free.dtype)], axis=-1)
+
+
+LOGITS = dataclasses.replace(REAL, to_free=_against_last, from_free=_with_last)
+SHARES = dataclasses.replace(
+    NON_NEGATIVE,
+    to_free=lambda x: _against_last(jnp.log(x)),
+    from_free=lambda free: jax.nn.softmax(_with_last(free)),
+)
+
+
 def parameter(domain: Domain) -> Any:
     """A field of a forecast whose entries lie in `domain`."""
     return eqx.field(metadata={"domain": domain})

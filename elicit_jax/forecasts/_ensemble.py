@@ -7,12 +7,13 @@ from jaxtyping import Array, Bool, Float
 
 from ._arrays import Data, Shape, as_data, for_jax, shape_of, share_batch
 from ._base import Forecast, Requirement
+from ._domains import REAL, parameter
 
 
 class Samples(Forecast):
     """Members, each shaped like an outcome, and perhaps their weights `[*batch, m]`."""
 
-    members: Data
+    members: Data = parameter(REAL)
     weights: Data | None
 
     @property

@@ -6,6 +6,7 @@ import numpy as np
 
 from ._arrays import Data, Shape, as_data, shape_of
 from ._base import Forecast
+from ._domains import REAL, parameter
 
 # Levels this close are the same: it allows for levels that were stored in float32.
 _LEVEL_TOLERANCE = 2e-7
@@ -20,7 +21,7 @@ class Quantiles(Forecast):
     - `levels`: `k` numbers in [0, 1], in any order. They are static: each new set compiles anew.
     """
 
-    values: Data
+    values: Data = parameter(REAL)
     levels: tuple[float, ...] = eqx.field(static=True)
 
     def __init__(self, values: Data, levels: Data) -> None:

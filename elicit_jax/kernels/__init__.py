@@ -3,6 +3,9 @@
 Kernels take floating arrays of one dtype, broadcast their batch axes and check nothing.
 """
 
+from ._case_blocks import map_in_blocks as map_in_blocks
+from ._casewise import casewise as casewise
+from ._chosen_cases import on_chosen_cases as on_chosen_cases
 from ._crps import ensemble_crps as ensemble_crps
 from ._crps import ensemble_crps_in_numpy as ensemble_crps_in_numpy
 from ._pairs import energy as energy

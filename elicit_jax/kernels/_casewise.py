@@ -23,7 +23,7 @@ from jax.interpreters import batching, mlir
 from jax.sharding import NamedSharding, PartitionSpec
 from jaxtyping import Array
 
-from ._row_kernel import _sees_one_device
+from ._row_kernel import sees_one_device
 
 Shape = tuple[int, ...]
 
@@ -102,7 +102,7 @@ def _lower(context: Any, *operands: Any, body: _Body) -> Any:
     zeros, module = context.avals_in[0], context.module_context
     if zeros.sharding.mesh.are_all_axes_explicit:
         form = _per_shard(body, zeros.sharding)
-    elif _sees_one_device(module.axis_context) or module.lowering_parameters.for_export:
+    elif sees_one_device(module.axis_context) or module.lowering_parameters.for_export:
         form = body
     else:
         form = _partitioned(body)

@@ -100,7 +100,7 @@ class RowKernel:
         elif rows.sharding.mesh.are_all_axes_explicit:
             form = functools.partial(self._per_shard, rows.sharding)
         else:
-            local = _sees_one_device(module.axis_context)
+            local = sees_one_device(module.axis_context)
             event = rows.shape[-self._event_ndims[0] :]
             target = Target(module.platforms[0], event, rows.dtype, local)
             form = self._tuned(target) or self._plain
@@ -120,7 +120,7 @@ class RowKernel:
         )(*arrays)
 
 
-def _sees_one_device(axis_context: Any) -> bool:
+def sees_one_device(axis_context: Any) -> bool:
     if hasattr(axis_context, "manual_axes"):  # inside `shard_map`
         return set(axis_context.manual_axes) == set(axis_context.mesh.axis_names)
     return getattr(axis_context, "num_devices", 1) == 1

@@ -14,7 +14,8 @@ def divide(numerator: Array, denominator: Array) -> Array:
 @divide.defjvp
 def _divide_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
     quotient = divide(*primals)
-    return quotient, (tangents[0] - quotient * tangents[1]) / primals[1]
+    # XLA would merge a quotient with the next into one whose denominator overflows after all.
+    return quotient, (tangents[0] - quotient * tangents[1]) * (1 / primals[1])
 
 
 @jax.custom_jvp

@@ -18,6 +18,8 @@ from ._quantiles import interval_score as interval_score
 from ._quantiles import quantile_score as quantile_score
 from ._quantiles import wis as wis
 from ._quantiles import wis_parts as wis_parts
+from ._regions import censored_log_score as censored_log_score
+from ._regions import conditional_log_score as conditional_log_score
 from ._vectors import energy_score as energy_score
 from ._vectors import kernel_score as kernel_score
 from ._vectors import variogram_score as variogram_score

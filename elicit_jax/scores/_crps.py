@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Array
 
 from ..contract import Formula, check_pairing, score_cases
-from ..families import Family
+from ..families import Family, moment_requirements
 from ..forecasts import Data, Ensemble, Forecast, Quantiles, Requirement, TabulatedCdf, omits_nan
 from ..kernels import (
     ensemble_crps,
@@ -134,9 +134,9 @@ def _in_numpy(
 
 
 def _requirements(
-    forecast: Forecast, _outcome: Array, fairness: float, _omit_nan: bool
+    forecast: Forecast, outcome: Array, fairness: float, _omit_nan: bool
 ) -> list[Requirement]:
-    return fair_requirements(forecast, fairness)
+    return fair_requirements(forecast, fairness) + moment_requirements(forecast, outcome, 1)
 
 
 _CRPS = Formula(

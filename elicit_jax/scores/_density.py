@@ -1,54 +1,48 @@
 """Local scores, which depend on the forecast only around the outcome."""
 
-import jax
-import jax.numpy as jnp
+from typing import Any
+
 from jaxtyping import Array
 
 from ..contract import Formula, score_cases
-from ..families import Family
-from ..forecasts import ClassForecast, Data, Forecast, Requirement
+from ..entropies import Fisher
+from ..families import Family, MultivariateNormal, density_requirements
+from ..forecasts import ClassForecast, Data
+
+_FISHER = Fisher()
 
 
 def log_score(
-    forecast: ClassForecast | Family, outcome: Data, *, where: Data | None = None
+    forecast: ClassForecast | Family | MultivariateNormal,
+    outcome: Data,
+    *,
+    where: Data | None = None,
 ) -> Data:
     """Minus the natural logarithm of the outcome's probability or density. Nothing is clipped.
 
-    It is the score of Shannon's entropy, and takes `Categorical`, `Bernoulli` and `Normal`
-    forecasts with outcomes `[*batch]`.
+    It is the score of Shannon's entropy. Outcomes are `[*batch]`, or `[*batch, d]` for a
+    `MultivariateNormal`. For an ensemble, score its `kernel_density`.
 
     **Reference:** Gneiting and Raftery (2007).
     """
     return score_cases(_LOG, forecast, outcome, where)
 
 
-def hyvarinen_score(forecast: Family, outcome: Data, *, where: Data | None = None) -> Data:
-    """`2 (ln p)''(y) + (ln p)'(y)²`, for `Normal` forecasts and outcomes `[*batch]`.
+def hyvarinen_score(forecast: Any, outcome: Data, *, where: Data | None = None) -> Data:
+    """`2 Δ ln p(y) + ‖∇ ln p(y)‖²`, which needs no normalising constant.
+
+    It takes a family with a smooth density, a `MultivariateNormal`, or a `LogDensity`.
 
     **Reference:** Ovcharov (2018), as the score of the Fisher entropy.
     """
-    return score_cases(_HYVARINEN, forecast, outcome, where)
+    return _FISHER.score(forecast, outcome, where=where)
 
 
-def density_requirements(forecast: Forecast, *_: object) -> list[Requirement]:
-    return forecast._density_requirements() if isinstance(forecast, Family) else []
+def _log(forecast: ClassForecast | Family | MultivariateNormal, outcome: Array) -> Array:
+    # A certain forecast scores 0, not -0.
+    if isinstance(forecast, ClassForecast):
+        return 0 - forecast.log_prob(outcome)
+    return 0 - forecast._log_density(outcome)
 
 
-def _log(forecast: ClassForecast | Family, outcome: Array) -> Array:
-    if isinstance(forecast, Family):
-        return -forecast._log_density(outcome)
-    return 0 - forecast.log_prob(outcome)  # a certain forecast scores 0, not -0
-
-
-def _hyvarinen(forecast: Family, outcome: Array) -> Array:
-    ones = jnp.ones_like(outcome)
-
-    def log_density_and_slope(y: Array) -> tuple[Array, Array]:
-        return jax.jvp(forecast._log_density, (y,), (ones,))
-
-    (_, slope), (_, curvature) = jax.jvp(log_density_and_slope, (outcome,), (ones,))
-    return 2 * curvature + slope**2
-
-
-_LOG = Formula("log_score", _log, (ClassForecast, Family), density_requirements)
-_HYVARINEN = Formula("hyvarinen_score", _hyvarinen, (Family,), density_requirements)
+_LOG = Formula("log_score", _log, (ClassForecast, Family, MultivariateNormal), density_requirements)

@@ -7,17 +7,16 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from ..contract import Formula, check_pairing, score_cases
-from ..families import Family
+from ..families import Family, MultivariateNormal, density_requirements, moment_requirements
 from ..forecasts import Data, Ensemble, VectorEnsemble, omits_nan
 from ..kernels import heaviest_member, whitening
 from ..numerics import divide, is_heaviest, one_minus_squares
-from ._density import density_requirements
 
 _product = functools.partial(jnp.einsum, precision="highest")
 
 
 def dawid_sebastiani_score(
-    forecast: Ensemble | VectorEnsemble | Family,
+    forecast: Ensemble | VectorEnsemble | Family | MultivariateNormal,
     outcome: Data,
     *,
     ddof: int = 1,
@@ -29,8 +28,8 @@ def dawid_sebastiani_score(
     An ensemble's variance has the divisor `m - ddof`, or `1 - ddof Σw²` with weights. Where all
     members are equal the score is not defined, and is NaN.
 
-    For a `VectorEnsemble` it is `(y - mean)ᵀ C⁻¹ (y - mean) + ln det C`, with the covariance `C`.
-    That needs more members than dimensions, and is NaN where `C` is singular to working precision.
+    For vectors it is `(y - mean)ᵀ C⁻¹ (y - mean) + ln det C`, with the covariance `C`. An ensemble
+    needs more members than dimensions, and is NaN where `C` is singular to working precision.
 
     **Reference:** Dawid and Sebastiani (1999).
     """
@@ -64,8 +63,13 @@ def error_spread_score(
 
 
 def _dawid_sebastiani(
-    forecast: Ensemble | VectorEnsemble | Family, outcome: Array, ddof: int, omit_nan: bool
+    forecast: Ensemble | VectorEnsemble | Family | MultivariateNormal,
+    outcome: Array,
+    ddof: int,
+    omit_nan: bool,
 ) -> Array:
+    if isinstance(forecast, MultivariateNormal):
+        return jnp.add(*forecast._distance_and_log_determinant(outcome))
     if isinstance(forecast, VectorEnsemble):
         return _of_vectors(*forecast.empirical_law(omit_nan), outcome, ddof)
     if isinstance(forecast, Family):
@@ -139,7 +143,7 @@ def _chance_of_three_distinct(weights: Array) -> Array:
 _DAWID_SEBASTIANI = Formula(
     "dawid_sebastiani_score",
     _dawid_sebastiani,
-    (Ensemble, VectorEnsemble, Family),
-    density_requirements,
+    (Ensemble, VectorEnsemble, Family, MultivariateNormal),
+    lambda own, y, *_: moment_requirements(own, y, 2) + density_requirements(own, y),
 )
 _ERROR_SPREAD = Formula("error_spread_score", _error_spread, (Ensemble,))

@@ -24,7 +24,7 @@ def double_exponential_rule(dtype: Any, beyond: int = 0) -> Rule:
 
 
 def half_line_rule(dtype: Any) -> Rule:
-    """Points and weights on `u > 0`, for a function that turns near 1 and then falls as `1 / u²`."""
+    """Points and weights on `u > 0`, for a function that turns near 1 and falls as `1 / u²`."""
     step, half = (0.25, 14) if dtype == jnp.float32 else (0.1, 44)
     t = step * np.arange(-half, half + 1)
     points = np.exp(np.sinh(t))

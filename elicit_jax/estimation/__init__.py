@@ -1,0 +1,4 @@
+"""Minimum-score estimation."""
+
+from ._fit import Fit as Fit
+from ._fit import fit as fit

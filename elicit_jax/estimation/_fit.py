@@ -1,0 +1,207 @@
+"""`fit`: reading its arguments, and giving the result the model's shape."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Collection
+from typing import TYPE_CHECKING, Any
+
+import equinox as eqx
+import jax
+import jax.core
+import jax.numpy as jnp
+import numpy as np
+
+from ..forecasts import Data, as_data
+from ._free import Layout, lay_out
+from ._objective import Objective, forecast_of
+
+if TYPE_CHECKING:
+    from ._search import Optimum
+
+_MOST_PARAMETERS = 1000
+
+
+@dataclasses.dataclass(frozen=True)
+class Fit:
+    """The result of `fit`."""
+
+    model: Any
+    """The model with its estimates, or with the last values tried if it has not converged."""
+    standard_errors: Any
+    """Shaped like the model: 0 for what was not estimated, and NaN if it has not converged."""
+    converged: bool
+    """Whether the estimates are a strict local minimum of the mean loss."""
+    mean_loss: float
+    mass: float
+    """The share of the data that an enlarged model accounts for; otherwise 1."""
+    mass_standard_error: float
+    message: str
+    """Why it has not converged, or empty."""
+
+
+def fit(
+    score: Callable[[Any, Data], Data],
+    model: Any,
+    outcome: Data,
+    *,
+    inputs: Any = None,
+    weights: Data | None = None,
+    enlarged: bool = False,
+    fixed: str | Collection[str] = (),
+) -> Fit:
+    """Find the parameters with the least mean `score(forecast, outcome)`, in float64.
+
+    **Arguments:**
+
+    - `score`: any score. Bind its options with `functools.partial`.
+    - `model`: a forecast to start from, or an equinox module that maps all of `inputs` to one. A
+      forecast's parameters stay in their ranges; its bounds and counts are not estimated. A
+      module's parameters are its floating arrays. For a property's score it is a bare report.
+    - `weights`: one for each case, not negative. Only their ratios matter.
+    - `enlarged`: also estimate a `mass` of at most 1 that multiplies the density, so that the model
+      may leave contaminated cases unexplained. It is meant for `power_score`.
+    - `fixed`: names of parameters that keep their starting values, such as `"loc"`.
+
+    **Returns:** a `Fit`. Its standard errors are the sandwich estimate for independent cases.
+
+    **Reference:** Ovcharov (2018), "Proper scoring rules and Bregman divergence", (4) to (8).
+    """
+    if any(isinstance(x, jax.core.Tracer) for x in jax.tree.leaves((model, outcome, inputs))):
+        raise TypeError("`fit` cannot run under `jit`, `vmap` or `grad`. Call it in a loop.")
+    if inputs is not None and not callable(model):
+        raise TypeError("`inputs` needs a `model` that is a module, which maps them to a forecast.")
+    if isinstance(model, list | tuple):
+        model = np.asarray(model, np.float64)
+    inputs = jax.tree.map(np.asarray, inputs, is_leaf=_is_list_of_numbers)
+    outcome = np.asarray(as_data(outcome, "outcome"))
+    with jax.enable_x64(True), np.errstate(all="ignore"):
+        layout, start = lay_out(model, [fixed] if isinstance(fixed, str) else fixed)
+        if len(start) > _MOST_PARAMETERS:
+            raise ValueError(
+                f"`fit` takes at most {_MOST_PARAMETERS} parameters, got {len(start)}. "
+                "Train a larger model with optax."
+            )
+        start = np.append(start, 0.0) if enlarged else start
+        objective = Objective(layout, enlarged, score, model, _filled(outcome, weights), inputs)
+        losses, _ = objective.losses_and_slopes(start)
+        weights = _shares(weights, losses.shape)
+        if not (is_finite := np.isfinite(losses) | (weights == 0)).all():
+            score(forecast_of(model, inputs), outcome)  # which names an invalid argument itself
+            index = tuple(map(int, np.argwhere(~is_finite)[0]))
+            raise ValueError(
+                f"The starting model scores {losses[index]} at index {', '.join(map(str, index))}. "
+                "Give a missing outcome the weight 0, and start where every outcome is possible."
+            )
+        found = _optimum(objective, weights, start, enlarged)
+        values, errors = _estimates(layout, found)
+    return _result(layout, model, found, values, errors, enlarged)
+
+
+def _is_list_of_numbers(value: Any) -> bool:
+    return isinstance(value, list) and not any(map(eqx.is_array, jax.tree.leaves(value)))
+
+
+def _filled(outcome: np.ndarray, weights: Data | None) -> np.ndarray:
+    """A missing outcome of weight 0 becomes any other, or it would spoil the gradient."""
+    if weights is None or np.ndim(weights) > outcome.ndim or np.isfinite(outcome).all():
+        return outcome
+    is_unused = np.asarray(weights) == 0
+    is_unused = is_unused.reshape(is_unused.shape + (1,) * (outcome.ndim - is_unused.ndim))
+    stand_in = outcome.flat[np.isfinite(outcome).argmax()]
+    return np.where(is_unused & ~np.isfinite(outcome), stand_in, outcome)
+
+
+def _shares(weights: Data | None, shape: tuple[int, ...]) -> np.ndarray:
+    if not shape or 0 in shape:
+        raise ValueError(f"`fit` needs a loss for each of several cases, got shape {shape}.")
+    weights = np.ones(shape) if weights is None else np.array(as_data(weights, "weights"), float)
+    if weights.shape != shape:
+        raise ValueError(f"`weights` must have the cases' shape {shape}, got {weights.shape}.")
+    if not (np.all((weights >= 0) & (weights < np.inf)) and weights.any()):
+        raise ValueError("`weights` must be finite and not negative, and some must be positive.")
+    return weights / weights.sum()
+
+
+def _optimum(
+    objective: Objective, weights: np.ndarray, start: np.ndarray, enlarged: bool
+) -> "Optimum":
+    from ._search import Search  # SciPy's optimisers are slow to import
+
+    mean_and_gradient = functools.partial(objective.mean_and_gradient, jnp.asarray(weights))
+    counts = weights > 0
+
+    def search(held: list[float]) -> Search:
+        """Over the parameters before those that are held."""
+
+        def mean(free: np.ndarray) -> tuple[float, np.ndarray]:
+            value, gradient = mean_and_gradient(np.append(free, held))
+            return value, gradient[: len(free)]
+
+        def cases(free: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            losses, slopes = objective.losses_and_slopes(np.append(free, held))
+            return losses[counts], slopes[counts][:, : len(free)]
+
+        return Search(mean, cases, weights[counts])
+
+    if not enlarged:
+        return search([]).best(start)
+    losses, slopes = objective.losses_and_slopes(start)
+    if np.all(np.abs(slopes[counts][:, -1]) <= 1e-12 * np.abs(losses[counts]).max()):
+        raise ValueError(
+            "This score does not depend on the mass. Enlarge `ej.power_score` instead."
+        )
+    # The mass is either below its bound of 1, or on it.
+    found, bounded = search([]).best(start), search([0.0]).best(start[:-1])
+    covariance = None if bounded.covariance is None else np.pad(bounded.covariance, (0, 1))
+    bounded = bounded._replace(free=np.append(bounded.free, 0.0), covariance=covariance)
+    is_pressed = mean_and_gradient(bounded.free)[1][-1] <= 0
+    return found if found.free[-1] < 0 and not (is_pressed and bounded.beats(found)) else bounded
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _values_and_errors(layout: Layout, free: Any, covariance: Any) -> Any:
+    """The delta method."""
+    slopes = jax.jacfwd(layout.values)(free)
+    return layout.values(free), [jnp.sqrt(jnp.sum(s @ covariance * s, axis=-1)) for s in slopes]
+
+
+def _estimates(layout: Layout, found: "Optimum") -> Any:
+    unknown = np.full((len(found.free),) * 2, np.nan)
+    covariance = unknown if found.covariance is None else found.covariance
+    return jax.tree.map(np.array, _values_and_errors(layout, found.free, covariance))
+
+
+def _result(
+    layout: Layout, model: Any, found: "Optimum", values: Any, errors: Any, enlarged: bool
+) -> Fit:
+    leaves = jax.tree.leaves(model)
+
+    def like_the_start(arrays: list[np.ndarray]) -> list[Any]:
+        given = (leaves[slot.position] for slot in layout.slots)
+        return [_like(own, array) for own, array in zip(given, arrays, strict=True)]
+
+    zeros = [np.zeros(np.shape(x)) if _is_data(x) else x for x in leaves]
+    mass, variance = 1.0, 0.0
+    if enlarged:
+        mass = float(np.exp(found.free[-1]))
+        variance = np.nan if found.covariance is None else found.covariance[-1, -1]
+    return Fit(
+        model=layout.model(leaves, like_the_start(values)),
+        standard_errors=layout.model(zeros, like_the_start(errors)),
+        converged=found.covariance is not None,
+        mean_loss=float(found.mean_loss),
+        mass=mass,
+        mass_standard_error=float(mass * np.sqrt(variance)),
+        message=found.fault,
+    )
+
+
+def _is_data(leaf: Any) -> bool:
+    return isinstance(leaf, float) or eqx.is_inexact_array(leaf)
+
+
+def _like(start: Any, array: np.ndarray) -> Any:
+    dtype = start.dtype if eqx.is_inexact_array(start) else None
+    return (
+        jnp.asarray(array, dtype) if isinstance(start, jax.Array) else np.asarray(array, dtype)[()]
+    )

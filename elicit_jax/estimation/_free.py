@@ -1,0 +1,82 @@
+"""A model's parameters as one vector of unconstrained numbers."""
+
+import dataclasses
+import itertools
+from collections.abc import Collection, Hashable
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from ..forecasts import REAL, Domain, Forecast, Shape, domains_of
+
+
+@dataclasses.dataclass(frozen=True)
+class Slot:
+    """A leaf of the model that is estimated."""
+
+    position: int
+    domain: Domain
+    free_shape: Shape
+
+
+@dataclasses.dataclass(frozen=True)
+class Layout:
+    structure: Hashable
+    slots: tuple[Slot, ...]
+
+    def values(self, free: Float[Array, " p"]) -> list[Array]:
+        """Each slot's parameter."""
+        ends = itertools.accumulate(int(np.prod(slot.free_shape)) for slot in self.slots)
+        parts = jnp.split(free, list(ends))  # the last holds what is not the model's
+        pairs = zip(self.slots, parts, strict=False)
+        return [slot.domain.from_free(part.reshape(slot.free_shape)) for slot, part in pairs]  # pyright: ignore
+
+    def model(self, leaves: list[Any], values: list[Any]) -> Any:
+        own = {slot.position: value for slot, value in zip(self.slots, values, strict=True)}
+        return jax.tree.unflatten(self.structure, [own.get(i, x) for i, x in enumerate(leaves)])  # pyright: ignore
+
+
+def lay_out(model: Any, fixed: Collection[str]) -> tuple[Layout, np.ndarray]:
+    """Which leaves are estimated, and their starting values. Call it with x64 on."""
+    pairs, structure = jax.tree.flatten_with_path(model)
+    slots, starts, names = [], [], set()
+    for position, (path, leaf) in enumerate(pairs):
+        name = jax.tree_util.keystr(path, simple=True, separator=".") or "model"
+        domain = _domain_at(model, path, leaf)
+        own_names = {name, name.rpartition(".")[2]}
+        names |= own_names
+        if domain is None or domain.to_free is None or own_names & set(fixed):
+            continue
+        start = np.asarray(domain.to_free(jnp.asarray(np.array(leaf, np.float64))))
+        if not np.isfinite(start).all():
+            raise ValueError(f"`{name}` must start strictly inside its range, got {leaf}.")
+        slots.append(Slot(position, domain, start.shape))
+        starts.append(start.ravel())
+    if unknown := set(fixed) - names:
+        raise ValueError(f"`fixed` names {sorted(unknown)}, but the model has {sorted(names)}.")
+    if not slots:
+        raise ValueError(
+            "`model` has nothing to estimate. A module's parameters are its floating arrays: "
+            "write `jnp.array(0.0)`, not `0.0`."
+        )
+    return Layout(structure, tuple(slots)), np.concatenate(starts)
+
+
+def _domain_at(model: Any, path: tuple[Any, ...], leaf: Any) -> Domain | None:
+    owner, key = model, None
+    for step in path:
+        if isinstance(owner, Forecast):
+            key = step.name
+            if key in (declared := domains_of(owner)):
+                return declared[key]
+        owner = _child(owner, step)
+    return REAL if key is None and (eqx.is_inexact_array(leaf) or not path) else None
+
+
+def _child(node: Any, key: Any) -> Any:
+    children, _ = jax.tree.flatten_with_path(node, is_leaf=lambda own: own is not node)
+    return next(child for (own,), child in children if own == key)

@@ -1,0 +1,152 @@
+"""The normal law of a vector."""
+
+import functools
+import math
+from typing import Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from ..forecasts import (
+    REAL,
+    Data,
+    Domain,
+    Forecast,
+    Requirement,
+    Shape,
+    as_data,
+    common_batch_shape,
+    for_jax,
+    parameter,
+    shape_of,
+)
+from ..kernels import whitening
+from ._parameters import rebuilt
+from ._per_case import Batch, Pair
+
+Vector = Float[Array, "*batch d"]
+Matrix = Float[Array, "*batch d d"]
+
+_product = functools.partial(jnp.einsum, precision="highest")
+
+
+def _to_free(covariance: Matrix) -> Array:
+    """The lower triangle of the Cholesky factor, with logarithms on the diagonal."""
+    rows, columns = np.tril_indices(covariance.shape[-1])
+    entries = jnp.linalg.cholesky(covariance)[..., rows, columns]
+    return jnp.where(rows == columns, jnp.log(jnp.abs(entries)), entries)
+
+
+def _from_free(free: Array) -> Matrix:
+    d = math.isqrt(2 * free.shape[-1])
+    rows, columns = np.tril_indices(d)
+    entries = jnp.where(rows == columns, jnp.exp(jnp.where(rows == columns, free, 0)), free)
+    factor = jnp.zeros((*free.shape[:-1], d, d), free.dtype).at[..., rows, columns].set(entries)
+    return _product("...ik,...jk->...ij", factor, factor)
+
+
+class MultivariateNormal(Forecast):
+    """Normal forecasts of a vector. Outcomes have shape `[*batch, d]`.
+
+    **Arguments:**
+
+    - `loc`: the mean, `[*batch, d]`.
+    - `covariance`: symmetric and positive definite, `[*batch, d, d]`.
+    """
+
+    loc: Data = parameter(REAL)
+    covariance: Data = parameter(Domain("be positive definite", None, 1.0, _to_free, _from_free))
+
+    def __init__(self, loc: Data, covariance: Data) -> None:
+        loc, covariance = as_data(loc, "loc"), as_data(covariance, "covariance")
+        if (
+            not shape_of(loc)
+            or not loc.shape[-1]
+            or shape_of(covariance)[-2:] != loc.shape[-1:] * 2
+        ):
+            raise ValueError(
+                "`loc` needs shape [..., d] and `covariance` [..., d, d], "
+                f"got {shape_of(loc)} and {shape_of(covariance)}."
+            )
+        common_batch_shape({"loc": loc.shape[:-1], "covariance": covariance.shape[:-2]})
+        self.loc = _spread(loc, covariance[..., 0])
+        self.covariance = _spread(covariance, loc[..., None])
+
+    @property
+    def batch_shape(self) -> Shape:
+        return self.loc.shape[:-1]
+
+    @property
+    def outcome_ndim(self) -> int:
+        return 1
+
+    def mean(self) -> Data:
+        return self.loc
+
+    def variance(self) -> Data:
+        """Of each coordinate."""
+        return self.covariance.diagonal(0, -2, -1)
+
+    def sample(self, key: PRNGKeyArray, shape: int | Shape = ()) -> Array:
+        """Draws of shape `[*shape, *batch, d]`, differentiable in the parameters."""
+        shape = (shape,) if isinstance(shape, int) else tuple(shape)
+        loc, covariance = (jnp.asarray(for_jax(a)) * 1.0 for a in (self.loc, self.covariance))
+        return jax.random.multivariate_normal(key, loc, covariance, shape + self.batch_shape)
+
+    def check_outcome(self, shape: Shape) -> None:
+        if shape[-1:] != self.loc.shape[-1:]:
+            raise ValueError(
+                f"`outcome` needs the {self.loc.shape[-1]} dimensions of `loc` on its last axis, "
+                f"got shape {shape}."
+            )
+
+    def requirements(self, outcome: Array, eps: float) -> list[Requirement]:
+        matrix = self.covariance
+        sizes = (
+            jnp.abs(matrix) + jnp.abs(matrix.mT) + (matrix * self._identity()).sum(-1)[..., None]
+        )
+        is_skew = (jnp.abs(matrix - matrix.mT) > max(1e-5, 4 * eps) * sizes).any((-2, -1))
+        is_singular = jnp.isnan(self._whitening()[1]) & ~self.has_missing()
+        return [
+            Requirement("covariance", "be symmetric", is_skew, matrix),
+            Requirement("covariance", "be positive definite", is_singular, matrix, gives_nan=True),
+        ]
+
+    def placeholder(self) -> Self:
+        return rebuilt(self, loc=jnp.zeros_like(self.loc), covariance=self._identity())
+
+    def likely_outcome(self) -> Data:
+        return self.loc
+
+    def _identity(self) -> Matrix:
+        return jnp.zeros_like(self.covariance) + jnp.eye(self.loc.shape[-1], dtype=self.loc.dtype)
+
+    def _whitening(self) -> tuple[Matrix, Batch]:
+        return whitening((self.covariance + self.covariance.mT) / 2)
+
+    def _distance_and_log_determinant(self, outcome: Vector) -> Pair:
+        matrix, log_determinant = self._whitening()
+        whitened = _product("...d,...de->...e", outcome - self.loc, matrix)
+        return jnp.sum(whitened**2, axis=-1), log_determinant
+
+    def _log_density(self, outcome: Vector) -> Batch:
+        constant = outcome.shape[-1] * math.log(2 * math.pi)
+        return -(sum(self._distance_and_log_determinant(outcome)) + constant) / 2  # pyright: ignore
+
+    def _slope_and_curvature(self, outcome: Vector) -> Pair:
+        """The squared gradient and the Laplacian of the log density."""
+        matrix, log_determinant = self._whitening()
+        whitened = _product("...d,...de->...e", outcome - self.loc, matrix)
+        slope = _product("...e,...de->...d", whitened, matrix)
+        return jnp.sum(slope**2, axis=-1), 0 * log_determinant - jnp.sum(matrix**2, axis=(-2, -1))
+
+
+def _spread(array: Data, like: Data) -> Data:
+    shape = np.broadcast_shapes(array.shape, like.shape)
+    if shape == array.shape:
+        return array
+    if isinstance(array, jax.Array) or isinstance(like, jax.Array):
+        return for_jax(array) + jnp.zeros_like(like, bool)  # which takes on its sharding too
+    return np.broadcast_to(array, shape)
