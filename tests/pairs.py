@@ -123,7 +123,10 @@ def reports(low, high, *event):
 CLASSES = ("probs", "logits", "prob", "logit")
 ENSEMBLES = ("ensemble", "long ensemble", "weighted", "long weighted")
 SCORES = {
-    "crps": (ej.crps, (*ENSEMBLES, "normal", "gamma", "censored", "mixture", "quantiles", "tabulated")),
+    "crps": (
+        ej.crps,
+        (*ENSEMBLES, "normal", "gamma", "censored", "mixture", "quantiles", "tabulated"),
+    ),
     "fair crps": (functools.partial(ej.crps, estimator="fair"), ("ensemble", "weighted")),
     "outcome-weighted crps": (
         functools.partial(ej.crps, outcome_weight=jax.nn.sigmoid),

@@ -59,7 +59,7 @@ def _between(laws: Sequence["Family"], points: Points) -> tuple[Points, Points]:
     edges, rule = jnp.sort(points, axis=0), double_exponential_rule(points.dtype)
     position, weight = (jnp.expand_dims(own, range(1, edges.ndim + 1)) for own in rule)
     x, slope = panel_nodes(edges[:-1], edges[1:], reach_of(points), position)
-    x, weights = (own.reshape(-1, *edges.shape[1:]) for own in (x, slope * weight))
+    x, weights = (jax.lax.collapse(own, 0, 2) for own in (x, slope * weight))
     if not any(law._has_atoms for law in laws):
         return x, weights
     is_new = jnp.concatenate([jnp.ones_like(edges[:1], bool), edges[1:] > edges[:-1]])

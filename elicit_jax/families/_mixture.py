@@ -89,7 +89,7 @@ class Mixture(Family):
 
     def _kinks(self) -> list[Array]:
         points = jnp.moveaxis(landmarks(self.components), -1, 0)
-        return [points.reshape(-1, *self.batch_shape)]
+        return [jax.lax.collapse(points, 0, 2)]
 
     def _moved(self, origin: Batch) -> Self | None:
         components = self.components._moved(origin[..., None])

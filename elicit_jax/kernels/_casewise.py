@@ -9,17 +9,16 @@ does values, so NaN in the branch not taken does no harm.
 
 import contextvars
 import dataclasses
-import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax.custom_derivatives import SymbolicZero
+from jax._src import dispatch
 from jax.experimental.custom_partitioning import custom_partitioning
 from jax.extend.core import Primitive
-from jax.interpreters import batching, mlir
+from jax.interpreters import ad, batching, mlir
 from jax.sharding import NamedSharding, PartitionSpec
 from jaxtyping import Array
 
@@ -59,7 +58,7 @@ def casewise(
     outputs, structure = jax.tree.flatten(shapes)
     events_out = tuple(output.shape[zeros.ndim :] for output in outputs)
     body = _Body(lambda *a: jax.tree.leaves(traced(*a)), tuple(events), events_out, is_large)
-    return structure.unflatten(_apply(body, zeros, *arrays))
+    return structure.unflatten(_primitive.bind(zeros, *arrays, body=body))
 
 
 def _inside(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -111,6 +110,8 @@ def _lower(context: Any, *operands: Any, body: _Body) -> Any:
 
 batching.primitive_batchers[_primitive] = _batch
 mlir.register_lowering(_primitive, _lower)
+# `custom_partitioning` needs the devices, which JAX passes only to the primitives listed here.
+dispatch.prim_requires_devices_during_lowering.add(_primitive)
 
 
 def _per_shard(body: _Body, sharding: NamedSharding) -> Callable[..., Any]:
@@ -139,15 +140,10 @@ def _partitioned(body: _Body) -> Callable[..., Any]:
     return partitioned
 
 
-@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
-def _apply(body: _Body, zeros: Array, *arrays: Array) -> list[Array]:
-    return _primitive.bind(zeros, *arrays, body=body)
-
-
-def _apply_jvp(body: _Body, primals: Sequence[Array], tangents: Sequence[Any]) -> Any:
+def _jvp(primals: Sequence[Array], tangents: Sequence[Any], *, body: _Body) -> Any:
     zeros, tangents, count = primals[0], tangents[1:], len(body.events_out)
-    moving = [i for i, tangent in enumerate(tangents) if not isinstance(tangent, SymbolicZero)]
-    outputs = _apply(_with_partials(body, moving), *primals)
+    moving = [i for i, tangent in enumerate(tangents) if not isinstance(tangent, ad.Zero)]
+    outputs = _primitive.bind(*primals, body=_with_partials(body, moving))
     values, partials = outputs[:count], iter(outputs[count:])
     changes = [jnp.zeros_like(value) for value in values]
     for i in moving:
@@ -157,7 +153,7 @@ def _apply_jvp(body: _Body, primals: Sequence[Array], tangents: Sequence[Any]) -
     return values, changes
 
 
-_apply.defjvp(_apply_jvp, symbolic_zeros=True)
+ad.primitive_jvps[_primitive] = _jvp
 
 
 def _with_partials(body: _Body, moving: list[int]) -> _Body:
