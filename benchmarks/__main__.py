@@ -12,6 +12,9 @@ import jax
 import typer
 
 from .elicitation import known_properties, training_steps, verdicts
+from .ensembles import ensemble_workloads
+from .entropy_tools import entropy_tools
+from .families import family_workloads
 from .measure import Row, measure
 from .workloads import workloads
 
@@ -57,10 +60,13 @@ def main(
     machine = _machine()
     heading = ", ".join(f"{key} {value}" for key, value in machine.items()) + "\n\n" + _HEADER
     print(heading)
-    arrays = [*workloads(scale, jax.default_backend() == "gpu"), *known_properties(scale)]
+    on_gpu = jax.default_backend() == "gpu"
+    sources = (workloads, ensemble_workloads, family_workloads)
+    arrays = [*(w for source in sources for w in source(scale, on_gpu)), *known_properties(scale)]
     groups = {w.name: measure(w) for w in arrays} | {
         "elicit": verdicts(),
         "train": training_steps(),
+        "entropy tools": entropy_tools(scale),
     }
     rows = []
     for row in (row for name, group in groups.items() if only in name for row in group):

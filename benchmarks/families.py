@@ -121,4 +121,6 @@ def family_workloads(scale: float, on_gpu: bool) -> Iterator[Workload]:
     """`scale` multiplies the batch lengths."""
     for name, law in _LAWS.items():
         for kind in law.scores:
-            yield _workload(name, law, kind, int(law.size * scale * (8 if on_gpu else 1)) | 1, on_gpu)
+            yield _workload(
+                name, law, kind, int(law.size * scale * (8 if on_gpu else 1)) | 1, on_gpu
+            )

@@ -23,6 +23,9 @@ Index = tuple[int | slice, ...]
 
 _CHUNK_BYTES = 8 << 20
 _SMALLEST_CHUNK_BYTES = 8 << 10
+
+_FEWEST_SHARED_ROWS = 1 << 14
+_MOST_ROWS = 1 << 18
 _MOST_THREADS = 8  # these saturate the memory bus; XLA has its own for the arithmetic
 _ALIGNMENT = 64  # JAX copies an array that starts anywhere else
 
@@ -75,6 +78,8 @@ def _in_chunks(
     n = math.prod(batch)
     longest = _power_of_two(_CHUNK_BYTES // 2 // row_bytes)
     rows = min(longest, _power_of_two(max(n, _SMALLEST_CHUNK_BYTES // row_bytes)))
+    if rows > _FEWEST_SHARED_ROWS:  # several chunks occupy the threads, and waste less on padding
+        rows = min(rows, max(_FEWEST_SHARED_ROWS, _power_of_two(n // 8)), _MOST_ROWS)
 
     layouts = {i: ((rows, *event), leaves[i].dtype) for i, event in batched}
 

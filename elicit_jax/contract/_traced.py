@@ -24,10 +24,14 @@ def run(program: Program, option_arrays: list[Data], arguments: Arguments, where
     arguments, where = jax.tree.map(jnp.asarray, (arguments, where))  # for `jax.disable_jit`
     score = functools.partial(_run, formula, options)
     # Only a forecast without an event axis can be cut along its first axis blindly.
-    is_elementwise = formula.accepts and all(
-        leaf.shape == shape
-        for argument, shape in zip(arguments, formula.batch_shapes(arguments), strict=True)
-        for leaf in jax.tree.leaves(argument)
+    is_elementwise = (
+        formula.accepts
+        and not arguments[0].has_long_formulas
+        and all(
+            leaf.shape == shape
+            for argument, shape in zip(arguments, formula.batch_shapes(arguments), strict=True)
+            for leaf in jax.tree.leaves(argument)
+        )
     )
     return vectorised(score, arguments, where) if is_elementwise else score(arguments, where)
 

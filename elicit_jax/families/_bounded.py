@@ -3,15 +3,15 @@
 import abc
 from typing import Any, NamedTuple, Self
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
 from ..forecasts import Data, Requirement, parameter
 from ..numerics.special import clamp
 from . import _integrals
-from ._bounded_crps import closed_crps
+from ._bounded_crps import closed_crps, has_areas
 from ._family import Family, Needs
-from ._location_scale import LocationScale
 from ._parameters import LOWER_BOUND, UPPER_BOUND, rebuilt
 from ._per_case import Batch
 
@@ -102,7 +102,8 @@ class Bounded(Family):
         return following
 
     def _crps(self, outcome: Batch) -> Batch:
-        if not (isinstance(self.base, LocationScale) and self.base._unit_areas):
+        if not has_areas(self.base):
             return super()._crps(outcome)
-        value, is_doubtful = closed_crps(self, outcome)
-        return value + _integrals.crps(self, outcome, is_doubtful)
+        closed = closed_crps(self, outcome)
+        careful = _integrals.crps(self, outcome, jax.lax.stop_gradient(closed))
+        return jnp.where(closed < 0, careful, closed)

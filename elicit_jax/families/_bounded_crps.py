@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 
 from ..numerics.special import clamp, exp_or_zero, with_slopes
-from ._location_scale import FAR, Areas, standardised
-from ._per_case import Batch, Pair, per_case
+from ._location_scale import FAR, Areas, LocationScale, standardised
+from ._per_case import Batch, per_case
 
 
 class _Cut(NamedTuple):
@@ -23,8 +23,8 @@ class _Cut(NamedTuple):
 
 
 @per_case
-def closed_crps(family: Any, outcome: Batch) -> Pair:
-    """The CRPS and 0, or else 0 and 1 where too many digits cancel."""
+def closed_crps(family: Any, outcome: Batch) -> Batch:
+    """The CRPS, or -1 where too many digits cancel. With a second result, XLA would not fuse it."""
     base, zeros = family.base, jnp.zeros_like(outcome)
     loc, scale, *shapes = base._placement()
     ends = zip((family.lower, family.upper), family._support(), strict=True)
@@ -35,7 +35,7 @@ def closed_crps(family: Any, outcome: Batch) -> Pair:
     distances = [
         jnp.where((z := standardised(x - loc, scale)) < 0, -z, z) for x in (lower, inside, upper)
     ]
-    found = iter(_areas(base, [d for d, own in zip(distances, is_needed, strict=True) if own]))
+    found = iter(areas_at(base, [d for d, own in zip(distances, is_needed, strict=True) if own]))
     centre, nothing = base._unit_centre_areas(zeros, *shapes), (zeros,) * 3
     least = nothing if base._is_symmetric else centre
     areas = [
@@ -67,22 +67,29 @@ def closed_crps(family: Any, outcome: Batch) -> Pair:
         flat = jnp.where((offset == 0) & jnp.isinf(width), 0, offset**2 * width)
         cross, square = 2 * offset * factor * scale, factor**2 * scale
         value += flat + cross * (near.area - far.area) + square * (near.squares - far.squares)
-        # The area under the square is itself a difference of terms like these.
+        # Each area is itself a difference of terms like these.
         lever = near.area * scale + near.tail * jnp.abs(near.x - loc)
-        terms = flat + jnp.abs(cross * near.area) + jnp.abs(3 * factor**2 * near.tail * lever)
+        terms = flat + jnp.abs(lever * factor) * (
+            2 * jnp.abs(offset) + 3 * jnp.abs(factor) * near.tail
+        )
         size += jnp.where(width == 0, 0, terms)
 
     # A tail of size e^-t is known to about t eps. The gradient loses that wherever the outcome is.
-    size *= 1 + jnp.log(jnp.maximum(slope, 1))
-    most = 512 if outcome.dtype == jnp.float32 else 2.0**15
-    is_sound = (size <= most * value) & (slope <= 4 * most)
+    nearest = jnp.minimum(left[2].tail, right[0].tail) if base._is_symmetric else right[0].tail
+    size *= 1 - jnp.log(jnp.maximum(nearest, 1e-30))
+    most = 2048 if outcome.dtype == jnp.float32 else 2.0**16
+    is_sound = (size <= most * value) & (slope <= most)
     for need in base._moment_requirements(1.1)[1]:  # the areas diverge as the mean does
         is_sound &= ~need.violated
     is_sound |= jnp.isnan(outcome)
-    return jnp.where(is_sound, value, 0), 1 - is_sound.astype(value.dtype)
+    return jnp.where(is_sound, value, -1)
 
 
-def _areas(base: Any, distances: list[Batch]) -> list[Areas]:
+def has_areas(base: Any) -> bool:
+    return isinstance(base, LocationScale) and base._unit_areas is not None
+
+
+def areas_at(base: Any, distances: list[Batch]) -> list[Areas]:
     _, _, *shapes = base._placement()
     greatest = jnp.minimum(base._unit_support(*shapes)[1], FAR)
 
@@ -93,5 +100,4 @@ def _areas(base: Any, distances: list[Batch]) -> list[Areas]:
         areas = with_slopes(base._unit_areas, slopes)(clamp(z, 0, greatest), *shapes)
         return tuple(jnp.where(z >= greatest, 0, own) for own in areas)
 
-    # A law with shapes has long formulas, which are then compiled once for all the points.
-    return list(zip(*at(jnp.stack(distances)), strict=True)) if shapes else list(map(at, distances))
+    return list(map(at, distances))

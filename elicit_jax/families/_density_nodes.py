@@ -10,7 +10,7 @@ from jaxtyping import Array, Float
 
 from ..numerics.special import double_exponential_rule, panel_nodes
 from ._panels import Points, bulk_of, centred, landmarks, reach_of
-from ._per_case import per_case_large
+from ._per_case import huge_per_case
 
 if TYPE_CHECKING:
     from ._family import Family
@@ -20,7 +20,7 @@ Nodes = Float[Array, "*batch n"]
 MOST_COUNTED_NODES = 1024
 
 
-@per_case_large
+@huge_per_case
 def density_nodes(family: "Family") -> tuple[Nodes, Nodes]:
     """The weights, and the log density."""
     family, _, points = (family, 0, None) if family._is_discrete else centred(family)
@@ -28,7 +28,7 @@ def density_nodes(family: "Family") -> tuple[Nodes, Nodes]:
     return weights, log_density
 
 
-@per_case_large
+@huge_per_case
 def joint_nodes(pair: Any) -> tuple[Nodes, ...]:
     """The nodes of a `Pair` of laws, their weights, and the log density of each law."""
     laws = pair.p, pair.q

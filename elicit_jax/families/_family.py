@@ -24,6 +24,7 @@ class Family(Forecast):
     """A parametric law on the real line. Its methods follow the rules for every score."""
 
     may_lose_nan: ClassVar = True
+    has_long_formulas: ClassVar = True
     shown_as: ClassVar = "Normal"
 
     def cdf(self, x: Data) -> Data:
@@ -125,6 +126,10 @@ class Family(Forecast):
     def _kinks(self) -> list[Array]:
         """Points inside the support where quadrature should break, each `[count, *batch]`."""
         return []
+
+    def _prepared(self) -> "Family":
+        """The same law, in a form that has done what many evaluations of its tails would repeat."""
+        return self
 
     def _moved(self, origin: Batch) -> Self | None:
         """The law of `X - origin`, if that is of this family."""

@@ -13,7 +13,7 @@ from ..kernels import on_chosen_cases
 from ..numerics.special import clamp, double_exponential_rule, exp_or_zero, log_add, panel_nodes
 from ._density_nodes import density_nodes
 from ._panels import Points, bulk_of, centred, reach_of, with_cut
-from ._per_case import Batch, Pair, per_case_large
+from ._per_case import Batch, Pair, huge_per_case
 
 if TYPE_CHECKING:
     from ._family import Family
@@ -26,41 +26,46 @@ MOST_ATOMS = 1 << 20
 _EXTRAPOLATED_NODES = 8
 
 
-def in_blocks(formula: Callable[..., Any], chosen: Any, family: "Family", *arrays: Batch) -> Any:
-    """`formula(family, *arrays)` for the chosen cases, a few at a time to bound the memory."""
+def in_blocks(
+    formula: Callable[..., Any], family: "Family", *arrays: Batch, known: Any = None
+) -> Any:
+    """`formula(family, *arrays)`, a few cases at a time to bound the memory.
+
+    With `known`, it runs only where that is negative, and leaves the rest of it.
+    """
     ndim = len(family.batch_shape)
     width = max(math.prod(leaf.shape[ndim:]) for leaf in jax.tree.leaves(family))
     batch = jnp.broadcast_shapes(family.batch_shape, *(a.shape for a in arrays))
     family = jax.tree.map(lambda a: jnp.broadcast_to(a, batch + a.shape[ndim:]), family)
-    chosen = jnp.broadcast_to(chosen, batch) & ~family.has_missing()
+    arrays = tuple(jnp.broadcast_to(a, batch) for a in arrays)
     block = (256 if jax.default_backend() == "cpu" else 1 << 16) // width**2
-    return on_chosen_cases(
-        formula, chosen, block, family, *(jnp.broadcast_to(a, batch) for a in arrays)
-    )
+    if known is None:
+        return on_chosen_cases(formula, jnp.ones(batch, bool), block, (family, *arrays))
+    return on_chosen_cases(formula, known < 0, block // 4, (family, *arrays), known)
 
 
-@per_case_large
-def crps(family: "Family", outcome: Batch, chosen: Any = 1.0) -> Batch:
-    """`∫ (F(t) - 1{outcome <= t})² dt` where `chosen` is positive, and 0 elsewhere."""
-    return in_blocks(_crps, chosen > 0, family, outcome)
+@huge_per_case
+def crps(family: "Family", outcome: Batch, *known: Batch) -> Batch:
+    """`∫ (F(t) - 1{outcome <= t})² dt`, for all cases or for those where `known` is negative."""
+    return in_blocks(_crps, family, outcome, known=known[0] if known else None)
 
 
 def _crps(family: "Family", outcome: Batch) -> Batch:
-    family, origin, points = centred(family)
+    family, origin, points = centred(family._prepared())
     outcome, (least, greatest) = outcome - origin, family._support()
     cut = jnp.where(jnp.isinf(outcome), points[0], clamp(outcome, least, greatest))
     (inside,) = _over_tails(family, lambda _t, tail, _above: [tail * tail], cut, points)
     return inside + jnp.sign(outcome - cut) * (outcome - cut)
 
 
-@per_case_large
+@huge_per_case
 def error_and_spread(family: "Family", outcome: Batch) -> Pair:
-    origin, shift, spread = in_blocks(_moments, True, family)
+    origin, shift, spread = in_blocks(_moments, family)
     return outcome - origin - shift, spread + jnp.zeros_like(outcome)
 
 
 def _moments(family: "Family") -> tuple[Batch, Batch, Batch]:
-    family, origin, points = centred(family)
+    family, origin, points = centred(family._prepared())
     unit = reach_of(points)
     unit = jnp.where(unit > 0, unit, 1)
 
@@ -152,9 +157,9 @@ def _over_steps(family: "Family", integrand: Integrand, cut: Batch) -> list[Batc
     return jax.tree.map(jnp.add, totals, piece(last, jnp.where(cut > last, cut, last), 1.0, 0.0))
 
 
-@per_case_large
+@huge_per_case
 def log_power_integral(family: "Family", gamma: Batch) -> Batch:
-    return in_blocks(_log_power_integral, True, family, gamma)
+    return in_blocks(_log_power_integral, family, gamma)
 
 
 def _log_power_integral(family: "Family", gamma: Batch) -> Batch:

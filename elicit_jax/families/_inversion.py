@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from ..numerics.special import first_where
-from ._per_case import Batch, per_case_large
+from ._per_case import Batch, huge_per_case
 
 if TYPE_CHECKING:
     from ._family import Family
@@ -38,8 +38,9 @@ def _root_jvp(primals: Any, tangents: Any) -> tuple[Batch, Batch]:
     return x, jnp.where(is_fixed, 0, -shift / slope)
 
 
-@per_case_large
+@huge_per_case
 def quantile(family: "Family", below: Batch, above: Batch) -> Batch:
+    family = family._prepared()
     if family._is_discrete:
         x = _root(*jax.lax.stop_gradient((family, below, above)))
     else:

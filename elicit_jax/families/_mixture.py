@@ -1,5 +1,7 @@
 """Mixtures of laws of one family."""
 
+import functools
+import itertools
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -18,6 +20,8 @@ from ._parameters import rebuilt, shared_with
 from ._per_case import Batch, Pair
 
 Components = Float[Array, "*batch k"]
+
+_MOST_UNROLLED = 6
 
 
 class Mixture(Family):
@@ -103,16 +107,34 @@ class Mixture(Family):
         atoms = self._each(self.components._next_atom(x[..., None]))
         return _pick(atoms, atoms)
 
+    def _groups(self) -> list[tuple[Family, Components]]:
+        """Components and their shares: one by one if they are few, so that XLA fuses the sums."""
+        k = self.weights.shape[-1]
+        if k > _MOST_UNROLLED:
+            return [(self.components, self._shares())]
+        axis, both = self.weights.ndim - 1, (self.components, self.weights)
+        groups = [
+            jax.tree.map(lambda a, i=i: jax.lax.slice_in_dim(a, i, i + 1, axis=axis), both)
+            for i in range(k)
+        ]
+        total = sum(weight for _, weight in groups)
+        return [(law, divide(weight, total)) for law, weight in groups]
+
     def _log_density(self, x: Batch) -> Batch:
-        each = self.components._log_density(x[..., None])
-        if self._has_atoms:  # beside a probability, a density counts for nothing
-            is_atom = self.components._is_atom(x[..., None])
-            each = jnp.where(is_atom == is_atom.any(-1, keepdims=True), each, -jnp.inf)
-        return _log_mean(each, self._shares())
+        def of(laws: Family) -> Components:
+            own = laws._log_density(x[..., None])
+            if not self._has_atoms:
+                return own
+            # Beside a probability, a density counts for nothing.
+            counts = laws._is_atom(x[..., None]) == self._is_atom(x)[..., None]
+            return jnp.where(counts, own, -jnp.inf)
+
+        return _log_mean([(of(laws), shares) for laws, shares in self._groups()])
 
     def _log_tails(self, x: Batch) -> Pair:
-        lower, upper = self.components._log_tails(x[..., None])
-        return _log_mean(lower, self._shares()), _log_mean(upper, self._shares())
+        tails = self.components._log_tails(x[..., None])
+        lower, upper = (_log_mean([(own, self._shares())]) for own in tails)
+        return lower, upper
 
     def _error_and_spread(self, outcome: Batch) -> Pair:
         # About a point near the mean, so that no offset cancels, and in a unit that keeps range.
@@ -129,34 +151,43 @@ class Mixture(Family):
     def _crps(self, outcome: Batch) -> Batch:
         if not isinstance(self.components, Normal):
             return super()._crps(outcome)
-        shares = self._shares()
-        own = jnp.sum(shares * self.components._crps(outcome[..., None]), axis=-1)
-        return own - _normal_disagreement(self.components, shares)
+        groups = self._groups()
+        own = sum(shares * laws._crps(outcome[..., None]) for laws, shares in groups)
+        if len(groups) > 1:
+            pairs = itertools.combinations(groups, 2)
+            return (own - sum(itertools.starmap(_disagreement, pairs)))[..., 0]  # pyright: ignore
+        k = self.weights.shape[-1]
+
+        @jax.checkpoint  # pyright: ignore[reportPrivateImportUsage]
+        def add(total: Components, shift: Array) -> tuple[Components, None]:
+            others = jax.tree.map(lambda a: jnp.roll(a, shift, -1), groups[0])
+            # Half way round, each pair is met from both sides.
+            return total + jnp.where(2 * shift == k, 0.5, 1) * _disagreement(
+                groups[0], others
+            ), None
+
+        pairs = jax.lax.scan(add, jnp.zeros_like(self.weights), jnp.arange(1, k // 2 + 1))[0]
+        return jnp.sum(own - pairs, axis=-1)
 
 
-def _normal_disagreement(laws: Normal, shares: Components) -> Batch:
-    """`Σ_{i<j} w_i w_j ∫ (F_i - F_j)²`, by which a mixture beats its mean component."""
-    k = shares.shape[-1]
-
-    @jax.checkpoint  # pyright: ignore[reportPrivateImportUsage]
-    def add(total: Batch, shift: Array) -> tuple[Batch, None]:
-        loc, scale, share = (jnp.roll(a, shift, -1) for a in (laws.loc, laws.scale, shares))
-        joint = jnp.hypot(scale, laws.scale)
-        distance = Normal(loc, joint)._crps(laws.loc) + (joint - scale - laws.scale) / np.pi**0.5
-        # Half way round, each pair is met from both sides.
-        count = jnp.where(2 * shift == k, 0.5, 1)
-        return total + count * jnp.sum(share * shares * distance, axis=-1), None
-
-    return jax.lax.scan(add, jnp.zeros_like(shares[..., 0]), jnp.arange(1, k // 2 + 1))[0]
+def _disagreement(first: Any, second: Any) -> Components:
+    """`v w ∫ (F - G)²` for two normal laws with their shares. A mixture gains this on each pair."""
+    (a, v), (b, w) = first, second
+    joint = jnp.hypot(a.scale, b.scale)
+    return v * w * (Normal(a.loc, joint)._crps(b.loc) + (joint - a.scale - b.scale) / np.pi**0.5)
 
 
-def _log_mean(logs: Components, shares: Components) -> Batch:
-    """`ln Σ shares exp(logs)`. A share of 0 keeps its derivative, as far as that is finite."""
-    top = jax.lax.stop_gradient(jnp.where(shares > 0, logs, -jnp.inf).max(-1))
-    is_decided = jnp.isinf(top)
-    relative = jnp.where(is_decided[..., None], 0, logs - top[..., None])
-    total = jnp.sum(shares * jnp.exp(jnp.where(relative > 60, 60, relative)), axis=-1)
-    return jnp.where(is_decided, top, top + jnp.log(total))
+def _log_mean(groups: list[tuple[Components, Components]]) -> Batch:
+    """`ln Σ share exp(log)`. A share of 0 keeps its derivative, as far as that is finite."""
+    tops = (jnp.where(shares > 0, logs, -jnp.inf).max(-1, keepdims=True) for logs, shares in groups)
+    top = jax.lax.stop_gradient(functools.reduce(jnp.maximum, tops))
+    is_decided, total = jnp.isinf(top), 0
+    for logs, shares in groups:
+        relative = jnp.where(is_decided, 0, logs - top)
+        total += jnp.sum(
+            shares * jnp.exp(jnp.where(relative > 60, 60, relative)), -1, keepdims=True
+        )
+    return jnp.where(is_decided, top, top + jnp.log(total))[..., 0]
 
 
 def _pick(values: Components, cost: Components) -> Batch:

@@ -16,7 +16,7 @@ Pair = tuple[Batch, Batch]
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-def per_case(formula: F, *, is_large: bool = False) -> F:
+def per_case(formula: F, *, is_huge: bool = False) -> F:
     """Run `formula(family, *arrays)` by `casewise`. Keyword arguments are static."""
 
     @functools.wraps(formula)
@@ -30,11 +30,12 @@ def per_case(formula: F, *, is_large: bool = False) -> F:
             return formula(own, *flat[len(leaves) :], **static)
 
         dtype = jnp.result_type(*given)
-        return casewise(of_arrays, [jnp.asarray(a, dtype) for a in given], events, is_large)
+        size = "huge" if is_huge else "long" if family.has_long_formulas else "short"
+        return casewise(of_arrays, [jnp.asarray(a, dtype) for a in given], events, size)
 
     return cast(F, wrapped)
 
 
-def per_case_large(formula: F) -> F:
+def huge_per_case(formula: F) -> F:
     """`per_case` for a formula that is slow to compile."""
-    return per_case(formula, is_large=True)
+    return per_case(formula, is_huge=True)

@@ -17,6 +17,7 @@ class Symmetric(InvertibleLocationScale):
 
     loc: Data = parameter(REAL)
     scale: Data = parameter(NON_NEGATIVE)
+    has_long_formulas: ClassVar = False
     _is_symmetric: ClassVar[bool] = True
 
     def __init__(self, loc: Data, scale: Data) -> None:

@@ -1,29 +1,18 @@
 """Truncation: the law given that it lies between two bounds."""
 
-import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax.numpy as jnp
 from jaxtyping import Array
 
 from ..forecasts import PROBABILITY, Data, Requirement, parameter
-from ..numerics.special import clamp, exp_or_zero, log1mexp, log_add, log_or_least
+from ..numerics.special import clamp, exp_or_zero, log_add, log_or_least
 from ._bounded import Bounded, Line, check_base
 from ._family import Family, Needs
 from ._location_scale import at_the_ends
 from ._parameters import shared_with
 from ._per_case import Batch, Pair, per_case
-
-
-class _Edges(NamedTuple):
-    """Points along the first axis, and the base's log tails at them."""
-
-    x: Array
-    below: Array
-    above: Array
-
-    def at(self, *rows: int) -> "_Edges":
-        return _Edges(*(jnp.stack([own[row] for row in rows]) for own in self))
+from ._window import Edge, Window, log_between, log_kept, window_of
 
 
 class Truncated(Bounded):
@@ -54,7 +43,7 @@ class Truncated(Bounded):
         found = super().requirements(outcome, eps) + self.base._density_requirements()
         (lower, upper), (least, greatest) = self._bounds(), self.base._support()
         if self.base._has_atoms:
-            is_empty = _log_kept(self) == -jnp.inf
+            is_empty = log_kept(self) == -jnp.inf
         else:
             is_empty = (lower >= greatest) | (upper <= least)
         name, bound = ("upper", upper) if self.lower is None else ("lower", lower)
@@ -109,20 +98,16 @@ class Truncated(Bounded):
         slope, (low, high) = self._inner_share() / between, self._masses()
         return Line(low - slope * under, high - slope * over, slope)
 
-    def _edges(self, *inner: Batch) -> "_Edges":
-        """The bounds with these points between them, in one array, so as to compile once."""
-        lower, upper = (bound + self._zeros() for bound in self._bounds())
-        points = jnp.stack(jnp.broadcast_arrays(lower, *inner, upper))
-        below, above = self.base._log_tails(points)
-        if self.base._has_atoms:
-            before = self.base._log_tails_before(points[0])
-            below, above = below.at[0].set(before[0]), above.at[0].set(before[1])
-        return _Edges(points, below, above)
+    def _window(self) -> Window:
+        return window_of(self.base, self.lower, self.upper)
+
+    def _prepared(self) -> "Truncated":
+        return _Prepared(self)
 
     @per_case
     def _log_density(self, x: Batch) -> Batch:
         lower, upper = self._bounds()
-        inner = self.base._log_density(x) - _log_kept(self)
+        inner = self.base._log_density(x) - log_kept(self)
         inner = jnp.where((x < lower) | (x > upper), -jnp.inf, inner)
         if not self._weighted_ends():
             return inner
@@ -134,9 +119,13 @@ class Truncated(Bounded):
 
     @per_case
     def _log_tails(self, x: Batch) -> Pair:
-        edges, (least, greatest) = self._edges(clamp(x, *self._bounds())), self._support()
-        *tails, kept = _log_between(self.base, edges.at(0, 1, 0), edges.at(1, 2, 2))
-        tails = [tail - kept for tail in tails]
+        window, (least, greatest) = self._window(), self._support()
+        (lower, upper), inside = self._bounds(), clamp(x, *self._bounds())
+        here = Edge(inside, *self.base._log_tails(inside))
+        tails = [
+            log_between(self.base, Edge(lower, *window.at_lower), here) - window.log_kept,
+            log_between(self.base, here, Edge(upper, *window.at_upper)) - window.log_kept,
+        ]
         if self._weighted_ends():
             share = self._inner_share()
             tails = [
@@ -148,31 +137,13 @@ class Truncated(Bounded):
         return at_the_ends(x < least, x >= greatest, *tails)
 
 
-@per_case
-def _log_kept(family: Truncated) -> Batch:
-    if family.lower is None and family.upper is None:
-        return family._zeros()
-    if family.upper is None:
-        return family.base._log_tails_before(family.lower)[1]
-    if family.lower is None:
-        return family.base._log_tails(family.upper)[0]
-    edges = family._edges()
-    return _log_between(family.base, edges.at(0), edges.at(1))[0]
+class _Prepared(Truncated):
+    window: Window
 
+    def __init__(self, law: Truncated) -> None:
+        self.base, self.lower, self.upper = law.base, law.lower, law.upper
+        self.lower_mass, self.upper_mass = law.lower_mass, law.upper_mass
+        self.window = law._window()
 
-def _log_between(base: Family, start: _Edges, stop: _Edges) -> Batch:
-    """The logarithm of the base's probability between two points, within the smaller tail."""
-    (a, below_a, above_a), (b, below_b, above_b) = start, stop
-    is_low = below_b < above_a
-    whole, rest = jnp.where(is_low, below_b, above_a), jnp.where(is_low, below_a, above_b)
-    share = log1mexp(rest - whole)
-    if not base._has_atoms:
-        # The difference of two close tails is mostly rounding. Two Gauss nodes of the density take
-        # its place wherever they agree with it within that rounding.
-        half = (b - a) / 2
-        nodes = base._log_density(jnp.stack([a + half * (1 + s / math.sqrt(3)) for s in (-1, 1)]))
-        narrow = log_or_least(half) + log_add(*nodes) - whole
-        rounding = 16 * jnp.finfo(whole.dtype).eps * (1 - whole)
-        agrees = jnp.abs(jnp.exp(narrow) - jnp.exp(share)) <= rounding
-        share = jnp.where(agrees & (share < -3), narrow, share)
-    return jnp.where((whole == -jnp.inf) | (share == -jnp.inf), -jnp.inf, whole + share)
+    def _window(self) -> Window:
+        return self.window

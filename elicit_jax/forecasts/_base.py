@@ -37,6 +37,8 @@ class Forecast(eqx.Module):
 
     may_lose_nan: ClassVar[bool] = False
     """Whether its formulas choose among branches, and so need not pass on a missing parameter."""
+    has_long_formulas: ClassVar[bool] = False
+    """Whether they are slow to compile, and so cut a long batch into parts themselves."""
     shown_as: ClassVar[str | None] = None
     """The one forecast that stands for this kind in a message, if there are too many to list."""
 

@@ -24,14 +24,15 @@ def in_blocks(form: Form, most_cases: int | None) -> Form:
             return form(*block, *arrays[_OWN_ARGUMENTS:], **static)
 
         fits = most_cases is None or len(own[0]) <= most_cases
-        outputs = on_block(*own) if fits else _block_by_block(on_block, most_cases or 1, own)
+        outputs = on_block(*own) if fits else block_by_block(on_block, most_cases or 1, own)
         return [out.reshape(batch + out.shape[1:]) for out in outputs]
 
     return blocked
 
 
-def _block_by_block(form: Form, size: int, arrays: Sequence[Array]) -> Sequence[Array]:
-    n = len(arrays[0])
+def block_by_block(form: Form, size: int, arrays: Sequence[Array]) -> Sequence[Array]:
+    """`form(*arrays)`, on `size` of their rows at a time."""
+    n, form = len(arrays[0]), jax.jit(form)  # to trace it once
 
     # JAX moves a slice that overhangs back inside, so the last block overlaps the one before it.
     # That needs neither padding nor a second program for the remainder.

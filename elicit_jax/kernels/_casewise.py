@@ -9,9 +9,10 @@ does values, so NaN in the branch not taken does no harm.
 
 import contextvars
 import dataclasses
+import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
@@ -22,9 +23,15 @@ from jax.interpreters import ad, batching, mlir
 from jax.sharding import NamedSharding, PartitionSpec
 from jaxtyping import Array
 
+from ._blocks import block_by_block
 from ._row_kernel import sees_one_device
 
 Shape = tuple[int, ...]
+Size = Literal["short", "long", "huge"]
+"""A short formula is one fused loop. A huge one bounds its own memory, and is compiled once for all
+its partial derivatives rather than in a leaner form for each."""
+
+_BLOCK = 1 << 15
 
 _is_inside = contextvars.ContextVar("is_inside", default=False)
 
@@ -36,19 +43,27 @@ class _Body:
     function: Callable[..., list[Array]]
     events_in: tuple[Shape, ...]
     events_out: tuple[Shape, ...]
-    is_large: bool
+    size: Size
 
-    def __call__(self, _zeros: Array, *arrays: Array) -> list[Array]:
-        return _inside(self.function, *arrays)
+    def __call__(self, zeros: Array, *arrays: Array) -> Sequence[Array]:
+        n, function = zeros.size, functools.partial(_inside, self.function)
+        fits = self.size != "long" or not isinstance(n, int) or n <= _BLOCK
+        if fits or jax.default_backend() != "cpu":
+            return function(*arrays)
+        # XLA stores many temporaries of a long formula. Those of a block stay in cache, and its
+        # length divides among the threads.
+        size = -(-n // -(-n // _BLOCK))
+        flat = [a.reshape(n, *a.shape[zeros.ndim :]) for a in arrays]
+        outputs = block_by_block(function, min(n, size + -size % 64), flat)
+        return [out.reshape(zeros.shape + out.shape[1:]) for out in outputs]
 
 
 def casewise(
-    function: Callable[..., Any], arrays: Sequence[Array], events: Sequence[Shape], is_large: bool
+    function: Callable[..., Any], arrays: Sequence[Array], events: Sequence[Shape], size: Size
 ) -> Any:
     """`function(*arrays)`, for arrays `[*batch, *event]` of one dtype whose batch axes broadcast.
 
-    It returns any pytree of arrays with the batch axes first, and closes over none. `is_large` says
-    to compile one copy of it for all partial derivatives, rather than a leaner one for each.
+    It returns any pytree of arrays with the batch axes first, and closes over none.
     """
     if _is_inside.get():
         return function(*arrays)
@@ -57,7 +72,7 @@ def casewise(
     shapes = _inside(traced.eval_shape, *(jax.ShapeDtypeStruct(a.shape, a.dtype) for a in arrays))
     outputs, structure = jax.tree.flatten(shapes)
     events_out = tuple(output.shape[zeros.ndim :] for output in outputs)
-    body = _Body(lambda *a: jax.tree.leaves(traced(*a)), tuple(events), events_out, is_large)
+    body = _Body(lambda *a: jax.tree.leaves(traced(*a)), tuple(events), events_out, size)
     return structure.unflatten(_primitive.bind(zeros, *arrays, body=body))
 
 
@@ -175,16 +190,16 @@ def _with_partials(body: _Body, moving: list[int]) -> _Body:
         basis = jnp.eye(sum(sizes), dtype=arrays[0].dtype)
         if events == [()]:
             return along(basis[0])
-        values, slopes = jax.vmap(along, out_axes=(None, -1))(basis)
-        parts = [jax.lax.split(slope, sizes, slope.ndim - 1) for slope in slopes]
+        values, slopes = jax.vmap(along, out_axes=(None, 0))(basis)
+        parts = [jax.lax.split(slope, sizes) for slope in slopes]
         return values, [
-            own[position].reshape(value.shape + event)
+            jnp.moveaxis(own[position], 0, -1).reshape(value.shape + event)
             for position, event in enumerate(events)
             for own, value in zip(parts, values, strict=True)
         ]
 
     def function(*arrays: Array) -> list[Array]:
-        groups = [moving] if body.is_large and moving else [[i] for i in moving]
+        groups = [moving] if body.size == "huge" and moving else [[i] for i in moving]
         results = [together(arrays, group) for group in groups]
         values = results[0][0] if results else body.function(*arrays)
         return [*values, *(partial for _, partials in results for partial in partials)]

@@ -9,17 +9,23 @@ from jaxtyping import Array, Bool
 
 
 def on_chosen_cases(
-    function: Callable[..., Any], chosen: Bool[Array, "*batch"], block: int, *trees: Any
+    function: Callable[..., Any],
+    chosen: Bool[Array, "*batch"],
+    block: int,
+    trees: tuple[Any, ...],
+    otherwise: Any = None,
 ) -> Any:
-    """`function(*trees)` where `chosen`, and 0 elsewhere. Leaves are `[*batch, *event]`."""
+    """`function(*trees)` where `chosen`, and elsewhere `otherwise` or 0."""
     n, batch = chosen.size, chosen.shape
     block = max(1, min(block, n))
-    flat = jax.tree.map(lambda leaf: leaf.reshape(n, *leaf.shape[len(batch) :]), trees)
-    function = jax.jit(function)
-    like = jax.tree.map(lambda a: jax.ShapeDtypeStruct((block, *a.shape[1:]), a.dtype), flat)
-    zeros = jax.tree.map(
-        lambda out: jnp.zeros((n, *out.shape[1:]), out.dtype), function.eval_shape(*like)
+    flat, start = jax.tree.map(
+        lambda leaf: leaf.reshape(n, *leaf.shape[len(batch) :]), (trees, otherwise)
     )
+    if start is None:
+        function = jax.jit(function)  # to trace it once
+        like = jax.tree.map(lambda a: jax.ShapeDtypeStruct((block, *a.shape[1:]), a.dtype), flat)
+        shapes = function.eval_shape(*like)
+        start = jax.tree.map(lambda out: jnp.zeros((n, *out.shape[1:]), out.dtype), shapes)
 
     def fill() -> Any:
         # A case of the batch pads the last block, so that the padding takes no longer than it.
@@ -31,7 +37,7 @@ def on_chosen_cases(
             found = function(*jax.tree.map(lambda leaf: leaf[rows], flat))
             return jax.tree.map(lambda every, own: every.at[rows].set(own), results, found)
 
-        return jax.lax.fori_loop(0, -(-chosen.sum() // block), step, zeros)
+        return jax.lax.fori_loop(0, -(-chosen.sum() // block), step, start)
 
-    results = jax.lax.cond(chosen.any(), fill, lambda: zeros) if n else zeros
+    results = jax.lax.cond(chosen.any(), fill, lambda: start) if n else start
     return jax.tree.map(lambda out: out.reshape(batch + out.shape[1:]), results)
