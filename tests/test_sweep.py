@@ -9,11 +9,10 @@ from sweep import SWEEPS, TABLE
 
 import elicit_jax as ej
 
-pytestmark = pytest.mark.optimised
 ROWS = json.loads(TABLE.read_text())
 
 
-def errors(name, dtype, scores=(0, 1)):
+def errors(name, dtype, scores):
     """For each score, each row's error in the value and its worst error in a gradient."""
     sweep, rows = SWEEPS[name], np.array(ROWS[name])
     width = 1 + len(sweep.parameters[0])
@@ -43,3 +42,19 @@ def errors(name, dtype, scores=(0, 1)):
             error = np.where(got == want, 0, np.abs(got - want) / sizes)
         error[np.isinf(want[:, 0]), 1:] = 0
         yield error[:, 0], error[:, 1:].max(1, initial=0), got, want
+
+
+@pytest.mark.optimised
+@pytest.mark.parametrize("name", SWEEPS)
+def test_float32(name):
+    for value, gradient, *_ in errors(name, np.float32, (0, 1)):
+        assert value.max() < 1e-4
+        assert np.median(value) < 1e-6
+        assert gradient.max() < 2e-3
+
+
+@pytest.mark.parametrize("name", SWEEPS)
+def test_float64(name):
+    for value, gradient, *_ in errors(name, np.float64, (0, 1, 2)):
+        assert value.max() < 1e-10
+        assert gradient.max() < (1e-5 if name == "Mixture Logistic" else 1e-10)

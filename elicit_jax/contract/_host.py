@@ -24,8 +24,7 @@ Index = tuple[int | slice, ...]
 _CHUNK_BYTES = 8 << 20
 _SMALLEST_CHUNK_BYTES = 8 << 10
 
-_FEWEST_SHARED_ROWS = 1 << 14
-_MOST_ROWS = 1 << 18
+_WORTH_A_THREAD = {False: 1 << 20, True: 1 << 17}  # bytes, by whether the formulas are long
 _MOST_THREADS = 8  # these saturate the memory bus; XLA has its own for the arithmetic
 _ALIGNMENT = 64  # JAX copies an array that starts anywhere else
 
@@ -57,7 +56,8 @@ def run_on_host(
         if math.prod(batch) <= 1:
             result = jax.tree.map(np.array, score(leaves))
         else:
-            result = _in_chunks(score, leaves, events, batch)
+            is_long = bool(program.formula.accepts) and arguments[0].has_long_formulas
+            result = _in_chunks(score, leaves, events, batch, _WORTH_A_THREAD[is_long])
         # Invalid data gives NaN, so a result without one needs no second look at the data.
         for scores in jax.tree.leaves(result):
             if scores.size and math.isnan(scores.min()):
@@ -71,15 +71,19 @@ def _event_shape(leaf: Data, own_batch: Shape, batch: Shape) -> Shape | None:
 
 
 def _in_chunks(
-    score: Callable[[list[Data]], Any], leaves: list[Data], events: list[Shape | None], batch: Shape
+    score: Callable[[list[Data]], Any],
+    leaves: list[Data],
+    events: list[Shape | None],
+    batch: Shape,
+    least_bytes: int,
 ) -> Any:
     batched = [(i, event) for i, event in enumerate(events) if event is not None]
     row_bytes = sum(leaves[i].itemsize * math.prod(event) for i, event in batched)
     n = math.prod(batch)
-    longest = _power_of_two(_CHUNK_BYTES // 2 // row_bytes)
-    rows = min(longest, _power_of_two(max(n, _SMALLEST_CHUNK_BYTES // row_bytes)))
-    if rows > _FEWEST_SHARED_ROWS:  # several chunks occupy the threads, and waste less on padding
-        rows = min(rows, max(_FEWEST_SHARED_ROWS, _power_of_two(n // 8)), _MOST_ROWS)
+    # Several chunks occupy the threads, and waste less on padding. Each costs a call.
+    share = max(n // 8, least_bytes // row_bytes)
+    at_once = max(n, _SMALLEST_CHUNK_BYTES // row_bytes)
+    rows = _power_of_two(min(_CHUNK_BYTES // 2 // row_bytes, share, at_once))
 
     layouts = {i: ((rows, *event), leaves[i].dtype) for i, event in batched}
 

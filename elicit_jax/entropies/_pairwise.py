@@ -29,16 +29,19 @@ def pairwise_divergence(
     slope = entropy._slope_change(centre, p)
     finite = jnp.where(jnp.isinf(slope) | (low == high), 0, slope)
     offset = jnp.sum(finite * (p - origin), axis=-1) - entropy._divergence(centre, p)
-    product = jnp.matmul(finite, (q - origin).T, precision="highest")
-    result = offset[:, None] + entropy._divergence(centre, q) - product
+    # The offsets ride along as two more columns, so that the result is written only once.
+    heights = entropy._divergence(centre, q)
+    left = jnp.column_stack([-finite, offset, jnp.ones_like(offset)])
+    right = jnp.column_stack([q - origin, jnp.ones_like(heights), heights])
 
-    def leaves_a_wall() -> Array:
+    def result() -> Array:
+        return jnp.matmul(left, right.T, precision="highest")
+
+    def with_walls() -> Array:
         walls = jnp.concatenate([slope == -jnp.inf, slope == jnp.inf], axis=-1)
         away = jnp.concatenate([q > low, q < high], axis=-1)
-        return walls.astype(p.dtype) @ away.astype(p.dtype).T > 0
+        leaves_one = walls.astype(p.dtype) @ away.astype(p.dtype).T > 0
+        return result() + jnp.where(leaves_one, jnp.inf, 0)
 
     # A slope is infinite only at an end of the domain, and any step from there costs infinitely.
-    infinite = jax.lax.cond(
-        jnp.isinf(slope).any(), leaves_a_wall, lambda: jnp.zeros(result.shape, bool)
-    )
-    return (result + jnp.where(infinite, jnp.inf, 0)).reshape(*batch, len(q))
+    return jax.lax.cond(jnp.isinf(slope).any(), with_walls, result).reshape(*batch, len(q))

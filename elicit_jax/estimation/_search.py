@@ -12,7 +12,7 @@ import numpy as np
 from scipy import optimize
 
 _MOST_ROUNDS = 12
-_NEGLIGIBLE_STEP = 1e-7
+_NEGLIGIBLE_STEP = 1e-6
 _RADII = 0.35 * 1.4 ** np.arange(16)
 _MOST_RAYS = 24
 _MOST_RESTARTS = 4
@@ -110,12 +110,10 @@ class Search:
         frame, value = self._frame(free), self.mean_and_gradient(free)[0]
         if frame.axes.shape[1] < len(free) or not 0 < frame.unit_loss < np.inf:
             return Optimum(free, value, None, "the data do not determine every parameter there")
-        gradient = frame.slopes.sum(0)
-        curvature, coarser = (self._curvature(free, frame, step) for step in (1e-5, 1e-3))
-        if _is_positive(curvature) and np.allclose(
-            np.linalg.solve(curvature, coarser), np.eye(len(free)), atol=0.05
-        ):
-            step = np.linalg.solve(curvature, gradient)
+        smooth = self._if_smooth(free, frame)
+        if smooth:
+            frame, curvature = smooth
+            step = np.linalg.solve(curvature, frame.slopes.sum(0))
             if np.abs(step).max() < 1e-2:  # the last digits are below what a line search can see
                 free = free - frame.axes @ step
                 value, gradient = self.mean_and_gradient(free)
@@ -127,12 +125,24 @@ class Search:
             curvature = self._curvature(free, frame, 2 * np.sum(self.weights**2) ** (1 / 3))
             jumps = np.sort(np.linalg.norm(frame.slopes, axis=1))[-len(free) :]
             is_level = self._is_lowest_nearby(free, frame, value) and (
-                np.linalg.norm(gradient) <= 2 * jumps.sum() or self._kinks_balance(free, frame)
+                np.linalg.norm(frame.slopes.sum(0)) <= 2 * jumps.sum()
+                or self._kinks_balance(free, frame)
             )
         if not (is_level and _is_positive(curvature)):
             return Optimum(free, value, None, "the loss still falls, or is flat, where it stopped")
         influence = frame.axes @ np.linalg.solve(curvature, frame.slopes.T)
         return Optimum(free, value, influence @ influence.T)
+
+    def _if_smooth(self, free: np.ndarray, frame: _Frame) -> tuple[_Frame, np.ndarray] | None:
+        """Axes of equal curvature and that curvature, if two lengths of step agree on it."""
+        rough = self._curvature(free, frame, 1e-5)
+        if not _is_positive(rough):
+            return None
+        turn = np.linalg.inv(np.linalg.cholesky(rough / frame.unit_loss)).T
+        frame = frame._replace(axes=frame.axes @ turn, slopes=frame.slopes @ turn)
+        curvature, finer = (self._curvature(free, frame, step) for step in (1e-3, 1e-4))
+        is_same = np.abs(curvature - finer).max() < 0.05 * np.diag(curvature).min()
+        return (frame, curvature) if is_same else None
 
     def _is_lowest_nearby(self, free: np.ndarray, frame: _Frame, value: float) -> bool:
         """No step finds a loss that is lower by more than a hundredth of the sampling noise."""
@@ -170,4 +180,4 @@ def _is_positive(matrix: np.ndarray) -> bool:
     if not np.isfinite(matrix).all():
         return False
     least, most = np.linalg.eigvalsh(matrix)[[0, -1]]
-    return bool(least > 1e-7 * most > 0)
+    return bool(least > 1e-11 * most > 0)

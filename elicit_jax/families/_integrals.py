@@ -170,4 +170,14 @@ def _log_power_integral(family: "Family", gamma: Batch) -> Batch:
     weights, log_density = density_nodes(family)
     terms = jnp.where(weights > 0, gamma[..., None] * log_density, -jnp.inf)
     top = jax.lax.stop_gradient(terms.max(-1))
-    return top + jnp.log(jnp.sum(weights * exp_or_zero(terms - top[..., None]), axis=-1))
+    terms = jnp.moveaxis(weights * exp_or_zero(terms - top[..., None]), -1, 0)
+    total, rule = terms.sum(0), double_exponential_rule(terms.dtype)
+    # A power of a pole, or of a heavy tail, goes on beyond the first and last nodes of its panel.
+    panels = (len(terms) - family._has_atoms) // (len(rule.weight) + family._has_atoms)
+
+    def at_node(i: int) -> Array:
+        return terms[i * panels : (i + 1) * panels] / rule.weight[i]
+
+    ends = (1, 0), (len(rule.weight) - 2, len(rule.weight) - 1)
+    rest = sum(_beyond_the_nodes(total, *map(at_node, end)).sum(0) for end in ends)
+    return top + jnp.log(total + rest)

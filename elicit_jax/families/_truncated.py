@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array
 
@@ -138,7 +139,7 @@ class Truncated(Bounded):
 
 
 class _Prepared(Truncated):
-    window: Window
+    window: Window = eqx.field(kw_only=True)
 
     def __init__(self, law: Truncated) -> None:
         self.base, self.lower, self.upper = law.base, law.lower, law.upper

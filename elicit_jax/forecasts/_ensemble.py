@@ -14,7 +14,7 @@ class Samples(Forecast):
     """Members, each shaped like an outcome, and perhaps their weights `[*batch, m]`."""
 
     members: Data = parameter(REAL)
-    weights: Data | None
+    weights: Data | None = None
 
     @property
     def batch_shape(self) -> Shape:

@@ -22,7 +22,7 @@ class Quantiles(Forecast):
     """
 
     values: Data = parameter(REAL)
-    levels: tuple[float, ...] = eqx.field(static=True)
+    levels: tuple[float, ...] = eqx.field(static=True, kw_only=True)
 
     def __init__(self, values: Data, levels: Data) -> None:
         self.values = as_data(values, "values")

@@ -21,7 +21,7 @@ Flat = Float[Array, "*rows places_by_cases"]
 PerCase = Float[Array, " n"]
 
 _UNROLLED_ROWS = 16
-_BLOCK_SIZE = 1 << 15  # numbers in a block's members; with its temporaries it stays in L2
+_BLOCK_SIZE = 1 << 14  # numbers in a block's members; with its temporaries it stays in L2
 
 
 def cases_per_block(m: int, d: int) -> int:
@@ -100,7 +100,8 @@ def distance_and_slope(squares: Array, gaussian: bool) -> tuple[Array, Array]:
     if gaussian:
         return -jnp.expm1(-squares / 2), jnp.exp(-squares / 2)
     length = jnp.sqrt(squares)
-    return length, jnp.where(squares == 0, 0, 1 / length)
+    # A test of `squares` would be computed anew for each coordinate.
+    return length, jnp.where(length == 0, 0, 1 / length)
 
 
 def _safe_scale(size: PerCase) -> PerCase:
