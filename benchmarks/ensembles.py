@@ -9,8 +9,8 @@ import numpy as np
 
 import elicit_jax as ej
 
-from .peers import _ALL, Peer, _scoringrules, _sr
-from .workloads import Workload, _normal
+from .peers import BACKENDS, Peer, scoringrules_peers, sr
+from .workloads import Workload, standard_normal
 
 Targets = dict[str, float | None]
 
@@ -18,11 +18,11 @@ _UNTARGETED: Targets = {"jit": None, "numpy": None}
 _THRESHOLDS = (-1.0, 0.0, 1.0)
 
 
-def _peers(name: str, backends: tuple[str, ...] = _ALL, **options: Any) -> list[Peer]:
+def _peers(name: str, backends: tuple[str, ...] = BACKENDS, **options: Any) -> list[Peer]:
     def call(settings: dict[str, str], members: Any, outcome: Any) -> Any:
-        return getattr(_sr, name)(outcome, members, **options, **settings)
+        return getattr(sr, name)(outcome, members, **options, **settings)
 
-    return _scoringrules(name, call, backends)
+    return scoringrules_peers(name, call, backends)
 
 
 def _workload(
@@ -36,7 +36,7 @@ def _workload(
     kind = ej.VectorEnsemble if len(shape) == 3 else ej.Ensemble
     return Workload(
         f"{name} {' x '.join(f'{size:,}' for size in shape)}",
-        _normal(shape, (shape[0], *shape[2:])),
+        standard_normal(shape, (shape[0], *shape[2:])),
         lambda members, outcome: score(kind(members), outcome, **options),
         peers,
         targets,
@@ -116,13 +116,13 @@ def _tables(n: int, k: int) -> Iterator[Workload]:
         return rng.dirichlet(np.full(k, 5), n).astype(np.float32), rng.integers(k, size=n)
 
     def peer(settings: dict[str, str], probs: Any, labels: Any) -> Any:
-        return _sr.rls_score(labels + 1, probs, **settings)
+        return sr.rls_score(labels + 1, probs, **settings)
 
     yield Workload(
         f"ranked log {n:,} x {k}",
         draw_classes,
         lambda probs, labels: ej.ranked_log_score(ej.Categorical(probs), labels),
-        _scoringrules("rls_score", peer, ("numpy", "numba")),  # it fails under `jit`
+        scoringrules_peers("rls_score", peer, ("numpy", "numba")),  # it fails under `jit`
         _UNTARGETED,
     )
 

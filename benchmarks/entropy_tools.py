@@ -1,6 +1,7 @@
 """The tools around entropies, each at its usual size and at ten times that."""
 
 import functools
+import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 import elicit_jax as ej
 from elicit_jax import entropies
 
+from .densities import density_cases
 from .measure import Row, timed
 
 _Case = tuple[str, Callable[[], Any]]
@@ -65,7 +67,7 @@ def _cases(size: float) -> Iterator[_Case]:
 
 def entropy_tools(scale: float = 1.0) -> Iterator[Row]:
     for size in (scale, 10 * scale):
-        for name, call in _cases(size):
+        for name, call in itertools.chain(_cases(size), density_cases(size)):
             timing = timed(call)
             is_limited = name == "make_coherent 20 events, 10,000 worlds"
             limit = ("limit", 1000, 1000 / timing.best_ms, 1) if is_limited else (None,) * 4

@@ -9,7 +9,7 @@ import numpy as np
 
 import elicit_jax as ej
 
-from .peers import _scoringrules, _sr
+from .peers import scoringrules_peers, sr
 from .workloads import Workload
 
 Range = tuple[float, float]
@@ -78,7 +78,7 @@ _LAWS = {
     "binomial": _Law(ej.Binomial, (range(20, 21), _SMALL), size=1 << 16),
     "negbinom": _Law(ej.NegativeBinomial, ((2, 10), (0.4, 0.8)), size=1 << 18),
     "hypergeometric": _Law(
-        ej.Hypergeometric, (range(10, 16), range(10, 16), range(8, 9)), size=1 << 15
+        ej.Hypergeometric, (range(10, 16), range(10, 16), range(8, 9)), size=1 << 11
     ),
     "mixnorm": _Law(
         lambda m, s: ej.Mixture(ej.Normal(m, s)), (_LOC, _SCALE), event=(3,), size=1 << 18
@@ -105,15 +105,16 @@ def _workload(name: str, law: _Law, kind: str, n: int, on_gpu: bool) -> Workload
         *parameters, outcome = arrays
         if name == "csg0":
             settings = {**settings, "shift": -parameters.pop()}
-        return getattr(_sr, f"{kind}_{name}")(outcome, *parameters, **settings)
+        return getattr(sr, f"{kind}_{name}")(outcome, *parameters, **settings)
 
+    is_count = isinstance(law.ranges[0], range)  # the gradient is in the first parameter
     score = ej.crps if kind == "crps" else ej.log_score
     return Workload(
         f"family {kind} {name} {n:,}",
         draw,
         lambda *arrays: score(law.build(*arrays[:-1]), arrays[-1]),
-        _scoringrules(f"{kind}_{name}", peer, ("numpy",)),
-        {"numpy": None if on_gpu else 5, "jit": None, "grad": None},
+        scoringrules_peers(f"{kind}_{name}", peer, ("numpy",)),
+        {"numpy": None if on_gpu else 5, "jit": None} | ({} if is_count else {"grad": None}),
     )
 
 

@@ -22,35 +22,37 @@ def _installed(name: str) -> Any:
     return importlib.import_module(name) if importlib.util.find_spec(name) else None
 
 
-_sr, _ps, _scores = map(_installed, ("scoringrules", "properscoring", "scores"))
+sr, _ps, _scores = map(_installed, ("scoringrules", "properscoring", "scores"))
 
 
-def _scoringrules(label: str, call: Callable[..., Any], backends: tuple[str, ...]) -> list[Peer]:
+def scoringrules_peers(
+    label: str, call: Callable[..., Any], backends: tuple[str, ...]
+) -> list[Peer]:
     """`call(settings, *arrays)` on each backend. Version 0.12 replaced the `backend` keyword."""
 
     def on(backend: str) -> Callable[..., Any]:
         def run(*arrays: Any) -> Any:
-            if not hasattr(_sr, "config_context"):
+            if not hasattr(sr, "config_context"):
                 return call({"backend": backend}, *arrays)
-            with _sr.config_context(numba=backend == "numba"):
+            with sr.config_context(numba=backend == "numba"):
                 return call({}, *arrays)
 
         return run
 
-    usable = [b for b in backends if _sr and importlib.util.find_spec(b)]
+    usable = [b for b in backends if sr and importlib.util.find_spec(b)]
     return [Peer(f"scoringrules {label} ({b})", on(b), b == "jax") for b in usable]
 
 
-_ALL = ("numpy", "numba", "jax")
+BACKENDS = ("numpy", "numba", "jax")
 
 
 def ensemble_crps(m: int) -> list[Peer]:
     def estimator(name: str) -> Callable[..., Any]:
-        return lambda kw, x, y: _sr.crps_ensemble(y, x, estimator=name, **kw)
+        return lambda kw, x, y: sr.crps_ensemble(y, x, estimator=name, **kw)
 
-    peers = _scoringrules("qd", estimator("qd"), _ALL)
+    peers = scoringrules_peers("qd", estimator("qd"), BACKENDS)
     if m <= 64:  # beyond, the quadratic estimator cannot win and needs too much memory
-        peers += _scoringrules("nrg", estimator("nrg"), ("numba", "jax"))
+        peers += scoringrules_peers("nrg", estimator("nrg"), ("numba", "jax"))
     if _ps:
         peers.append(Peer("properscoring", lambda x, y: _ps.crps_ensemble(y, x), False))
     if _scores and m <= 16:  # it loops over the members in Python
@@ -68,10 +70,10 @@ def _scores_crps(members: np.ndarray, outcome: np.ndarray) -> np.ndarray:
 def wis(levels: np.ndarray) -> list[Peer]:
     def call(kw: dict[str, str], values: Any, outcome: Any) -> Any:
         own = jnp.asarray(levels) if isinstance(values, jax.Array) else levels
-        return _sr.crps_quantile(outcome, values, own, **kw)
+        return sr.crps_quantile(outcome, values, own, **kw)
 
     by_hand = Peer("by hand", lambda q, y: _pinball(q - y[:, None], levels).mean(-1) * 2, True)
-    return [*_scoringrules("crps_quantile", call, ("numpy", "numba")), by_hand]
+    return [*scoringrules_peers("crps_quantile", call, ("numpy", "numba")), by_hand]
 
 
 def _pinball(error: jax.Array, levels: np.ndarray) -> jax.Array:
@@ -80,9 +82,9 @@ def _pinball(error: jax.Array, levels: np.ndarray) -> jax.Array:
 
 def normal(name: str) -> list[Peer]:
     def call(kw: dict[str, str], loc: Any, scale: Any, outcome: Any) -> Any:
-        return getattr(_sr, name)(outcome, loc, scale, **kw)
+        return getattr(sr, name)(outcome, loc, scale, **kw)
 
-    return _scoringrules(name, call, ("numpy", "jax"))
+    return scoringrules_peers(name, call, ("numpy", "jax"))
 
 
 def log_score_from_logits() -> list[Peer]:

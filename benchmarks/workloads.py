@@ -29,14 +29,16 @@ class Cubic(ej.Entropy):
         return jnp.sum(p**3)
 
 
-def _normal(*shapes: tuple[int, ...]) -> Callable[[np.random.Generator], tuple[np.ndarray, ...]]:
+def standard_normal(
+    *shapes: tuple[int, ...],
+) -> Callable[[np.random.Generator], tuple[np.ndarray, ...]]:
     return lambda rng: tuple(rng.standard_normal(shape, np.float32) for shape in shapes)
 
 
 def _ensemble(n: int, m: int, targets: dict[str, float | None]) -> Workload:
     return Workload(
         f"crps {n:,} x {m}",
-        _normal((n, m), (n,)),
+        standard_normal((n, m), (n,)),
         lambda members, outcome: ej.crps(ej.Ensemble(members), outcome),
         peers.ensemble_crps(m),
         targets,
@@ -88,14 +90,14 @@ def workloads(scale: float, on_gpu: bool) -> Iterator[Workload]:
     n = odd(600_000)
     yield Workload(
         f"wis {n:,} x 19",
-        _normal((n, 19), (n,)),
+        standard_normal((n, 19), (n,)),
         lambda values, outcome: ej.wis(ej.Quantiles(values, levels), outcome),
         peers.wis(levels),
         {"jit": None if on_gpu else 5, "numpy": None if on_gpu else 3, "grad": None},
     )
 
     def draw_normal(rng: np.random.Generator) -> tuple[np.ndarray, ...]:
-        loc, spread, outcome = _normal(*[(odd(2**22),)] * 3)(rng)
+        loc, spread, outcome = standard_normal(*[(odd(2**22),)] * 3)(rng)
         return loc, np.abs(spread) + np.float32(0.5), outcome
 
     for score, peer in [(ej.crps, "crps_normal"), (ej.log_score, "logs_normal")]:

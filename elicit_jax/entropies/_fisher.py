@@ -28,7 +28,7 @@ class LogDensity(eqx.Module):
     - `inputs`: `[*batch, k]`, to condition on. The call is then `fn(outcome, inputs)`.
     """
 
-    fn: Callable[..., Array]
+    fn: Callable[..., Any]
     inputs: Data | None = None
 
 

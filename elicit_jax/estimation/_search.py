@@ -70,7 +70,7 @@ class Search:
     def _frame(self, free: np.ndarray) -> _Frame:
         losses, slopes = self.losses_and_slopes(free)
         weights = self.weights
-        unit_loss = weights @ (np.abs(losses - weights @ losses) + 0.01 * np.abs(losses))
+        unit_loss = float(weights @ (np.abs(losses - weights @ losses) + 0.01 * np.abs(losses)))
         products = slopes.T @ (weights[:, None] * slopes)
         sizes = np.sqrt(np.diag(products))
         units = np.divide(1, sizes, out=np.zeros_like(sizes), where=(sizes > 0) & (sizes < np.inf))

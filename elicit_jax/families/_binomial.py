@@ -87,7 +87,7 @@ class NegativeBinomial(ClosedFormCounts):
 
     def _chances(self) -> Pair:
         """Of a success and of a failure."""
-        if self.mu is None:
+        if self.prob is not None:
             return self.prob, 1 - self.prob
         return divide(self.count, self.count + self.mu), divide(self.mu, self.count + self.mu)
 

@@ -33,8 +33,8 @@ def kernel_density(
         bandwidth = score_cases(_BANDWIDTH, ensemble, 0.0, None, omit_nan)
     if omit_nan:
         members, weights = score_cases(_PRESENT, ensemble, 0.0, None)
-    bandwidth = as_data(bandwidth, "bandwidth")
-    components = Normal(members, bandwidth[..., None] if shape_of(bandwidth) else bandwidth)
+    scale = as_data(bandwidth, "bandwidth")
+    components = Normal(members, scale[..., None] if shape_of(scale) else scale)
     return Mixture(components, 1.0 if weights is None else weights)
 
 

@@ -4,6 +4,7 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from ..forecasts import Forecast, Requirement
+from ._counts import Counts
 from ._density_nodes import MOST_COUNTED_NODES
 from ._family import Family, Needs
 from ._integrals import MOST_ATOMS
@@ -19,7 +20,13 @@ def moment_requirements(forecast: Forecast, outcome: Array, order: int) -> Needs
     if not isinstance(forecast, Family):
         return []
     lower, upper = forecast._moment_requirements(order)
-    return lower + upper + _countable(forecast, outcome)
+    spread = forecast._density_requirements() if order > 1 else []
+    return (
+        lower
+        + upper
+        + spread
+        + ([] if isinstance(forecast, Counts) else _countable(forecast, outcome))
+    )
 
 
 def _countable(family: Family, outcome: Array) -> Needs:

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from ..contract import Formula, check_pairing, score_cases
-from ..families import Family, MultivariateNormal, density_requirements, moment_requirements
+from ..families import Family, MultivariateNormal, moment_requirements
 from ..forecasts import Data, Ensemble, VectorEnsemble, omits_nan
 from ..kernels import heaviest_member, whitening
 from ..numerics import divide, is_heaviest, one_minus_squares
@@ -144,6 +144,6 @@ _DAWID_SEBASTIANI = Formula(
     "dawid_sebastiani_score",
     _dawid_sebastiani,
     (Ensemble, VectorEnsemble, Family, MultivariateNormal),
-    lambda own, y, *_: moment_requirements(own, y, 2) + density_requirements(own, y),
+    lambda own, y, *_: moment_requirements(own, y, 2),
 )
 _ERROR_SPREAD = Formula("error_spread_score", _error_spread, (Ensemble,))
