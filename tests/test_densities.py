@@ -143,3 +143,46 @@ class OfClassesOnly(ej.Entropy):
 def test_a_pairing_without_meaning_raises(call):
     with pytest.raises(TypeError, match=r"does not apply|needs two discrete"):
         call()
+
+
+class WithoutWeights(ej.DensityEntropy):
+    def __call__(self, p, weights=1.0):
+        return jnp.sum(p**2)
+
+
+@pytest.mark.parametrize("entropy", [WithoutWeights(), E.Separable(lambda t: -jnp.log(t))])
+def test_an_entropy_that_is_no_integral_is_refused(entropy):
+    with pytest.raises(ValueError, match="`entropy` must use its `weights`"):
+        entropy.score(ej.Normal(0.0, 1.0), 0.5)
+
+
+def test_entropies_with_the_same_score():
+    law, shifted = ej.Normal(0.0, 1.0), E.Separable(lambda t: (1 - t) ** 2)
+    assert shifted.score(law, 0.5) == pytest.approx(-0.422036 + 2, abs=1e-6)
+    assert Derived(E.Quadratic().homogeneous()).score(law, 0.5) == pytest.approx(
+        -0.422036, abs=1e-6
+    )
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: E.Shannon().divergence(ej.Uniform(0, 1), ej.Beta(0.1, 0.1)),
+        lambda: E.Shannon().divergence(ej.Normal(0, 1), ej.StudentT(2)),
+        lambda: Derived(E.Shannon()).divergence(ej.Normal(0, 1), ej.Normal(0, 100)),
+        lambda: Derived(E.Power(3)).score(ej.Gamma(0.5, 1), 0.5),
+    ],
+)
+def test_an_integral_that_the_nodes_cannot_finish_is_refused(call):
+    with pytest.raises(ValueError, match="quadrature can finish"):
+        call()
+
+
+def test_a_kernel_entropy_scores_vectors():
+    members, y = ej.VectorEnsemble([[0.0, 0], [1, 0], [0, 2]]), [1.0, 1]
+    for kernel in (E.Kernel(), E.Kernel(lambda a, b: jnp.linalg.norm(a - b))):
+        assert kernel.score(members, y) == pytest.approx(0.694357, abs=1e-6)
+        assert kernel.divergence(members, ej.VectorEnsemble([y])) == pytest.approx(
+            0.694357, abs=1e-6
+        )
+        assert_allclose(jax.grad(kernel.score)(members, y).members[0], -0.124591, atol=1e-6)

@@ -54,6 +54,13 @@ def test_numpyro_distributions():
     assert_matches(
         ej.Distribution(dist.Weibull(1.5, 2.0)), continuous(stats.weibull_min(2, 0, 1.5))
     )
+    shifted = dist.TransformedDistribution(dist.Gamma(2.0), dist.transforms.AffineTransform(1, 2))
+    assert_allclose(ej.crps(ej.Distribution(shifted), 3.0), ej.crps(ej.Gamma(2, 0.5, loc=1), 3.0))
+    assert ej.Distribution(dist.Pareto(1.0, 0.8)).mean() == np.inf
+    loc = jnp.arange(6.0).reshape(3, 2)
+    mixed = dist.MixtureSameFamily(dist.Categorical(jnp.array([0.3, 0.7])), dist.Normal(loc))
+    want = ej.crps(ej.Mixture(ej.Normal(loc, 1.0), [3, 7]), 1.0)
+    assert_allclose(ej.crps(ej.Distribution(mixed), 1.0), want, **CLOSE)
     counts = ej.Distribution(dist.Poisson(1.7))
     want = [discrete(stats.poisson(1.7)).crps(y) for y in OUTCOMES]
     assert_allclose(ej.crps(counts, OUTCOMES), want, **CLOSE)
@@ -136,7 +143,7 @@ def test_a_point_forecast_has_its_one_sided_gradient(build, value, slope):
         (lambda: ej.Hypergeometric(2, 2, [4, 5]), "`draws` must be at most"),
         (lambda: ej.Truncated(ej.Exponential(1.0), upper=[1, -1]), "`upper` must leave"),
         (lambda: ej.Truncated(ej.Normal(0, 1), lower_mass=[0, 0.1]), "must be 0 on an infinite"),
-        (lambda: ej.Transformed(ej.Normal([9, 0], 1), jnp.square), "`fn` must be defined and"),
+        (lambda: ej.Transformed(ej.Uniform([0, -1], 2), jnp.square), "`fn` must be defined and"),
     ],
 )
 def test_invalid_parameters_are_named(forecast, message):
@@ -145,7 +152,7 @@ def test_invalid_parameters_are_named(forecast, message):
 
 
 def test_too_wide_a_sum_is_refused():
-    with pytest.raises(ValueError, match=r"`forecast` must span at most .* at index 1"):
+    with pytest.raises(ValueError, match=r"`forecast` at index 1 must span at most"):
         ej.crps(ej.Censored(ej.NegativeBinomial(1, mu=[3, 1e6]), lower=1), 2.0)
 
 
@@ -204,3 +211,72 @@ def test_scores_within_an_interval():
     assert_allclose(ej.censored_log_score(forecast, y, **bounds), want)
     want = [0, -np.log(law.pdf(1) / inside), 0]
     assert_allclose(ej.conditional_log_score(forecast, y, **bounds), want)
+
+
+@pytest.mark.usefixtures("x64")
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda b: ej.Censored(ej.Normal(0.0, 1.0), b).variance(),
+        lambda b: ej.Truncated(ej.GPD(0.1, b), lower_mass=0.3).mean(),
+        lambda b: ej.crps(ej.Mixture(ej.Censored(ej.Normal([0.0, 1], 1.0), [b, -1.0])), 1.0),
+        lambda b: ej.quadratic_score(ej.Mixture(ej.Uniform([-0.5, b], [1.5, 3.0])), 0.1),
+        lambda b: ej.crps(ej.Transformed(ej.Censored(ej.Normal(b, 1.0), 0.0), jnp.sqrt), 1.0),
+        jax.grad(lambda s: ej.crps(ej.Mixture(ej.Normal([0.0, 1], [s, 0.5])), 0.0)),
+    ],
+)
+def test_gradients_where_points_of_a_law_coincide(function):
+    both = jax.jit(jax.value_and_grad(function))
+    difference = (both(0.5 + 1e-5)[0] - both(0.5 - 1e-5)[0]) / 2e-5
+    assert_allclose(both(0.5)[1], difference, rtol=0, atol=1e-7)
+
+
+def test_mixtures_of_heavy_tails_and_components_without_weight():
+    heavy = ej.Mixture(ej.StudentT([5, 1], np.arange(6).reshape(3, 2)), [[1, 0], [1, 1], [1, 0]])
+    assert_allclose(heavy.mean(), [0, np.nan, 4])
+    assert ej.Mixture(ej.Uniform([0, 5], [1, 6]), [1, 0]).quantile(1.0) == 1
+    one = ej.Mixture(ej.Censored(ej.Normal(0.0, 1.0), [-1.0, 0.0]), [1, 0])
+    assert ej.log_score(one, 0.0) == pytest.approx(-stats.norm.logpdf(0))
+    assert ej.crps(ej.Mixture(ej.Normal([0, 1], 1), [1, 0]), np.inf) == np.inf
+
+
+def test_transformations_that_level_off_or_turn():
+    base = ej.Normal(0.0, 1.0)
+    assert ej.Transformed(base, jax.nn.relu).cdf(0.0) == pytest.approx(0.5)
+    squashed = ej.Transformed(base, lambda x: x / jnp.sqrt(1 + x * x))
+    assert_allclose(squashed.quantile([0, 1]), [-1, 1])
+    assert_array_equal(ej.log_score(ej.Transformed(base, jnp.tanh), [-1, 1]), np.inf)
+    for turning in (ej.Transformed(ej.Normal(10, 1), jnp.square), ej.Transformed(base, jnp.floor)):
+        with pytest.raises(ValueError, match="`fn` must be defined and increasing"):
+            turning.cdf(1.0)
+
+
+@pytest.mark.parametrize(("of_loc", "of_outcome"), ["fd", "df"])
+def test_an_outcome_on_a_bound_in_another_precision(of_loc, of_outcome):
+    forecast = ej.Censored(ej.Normal(np.zeros(2, of_loc), 1.0), 0.1)
+    want = [-stats.norm.logcdf(0.1), -stats.norm.logpdf(0.2)]
+    assert_allclose(ej.log_score(forecast, np.array([0.1, 0.2], of_outcome)), want, rtol=1e-7)
+
+
+def test_a_bound_that_cuts_nothing_is_no_atom():
+    assert ej.log_score(ej.Censored(ej.Exponential(2.0), 0.0), 0.0) == pytest.approx(-np.log(2))
+
+
+@pytest.mark.optimised
+def test_truncation_far_out_in_float32():
+    """The law tends to an exponential one of rate `z`."""
+    z = np.float32([1e3, 1e4, 1e6])
+    forecast, y = ej.Truncated(ej.Normal(-z, 1.0), 0.0), 2 / z
+    assert_allclose(ej.crps(forecast, y), (0.5 + 2 * np.exp(-2)) / z, rtol=2e-5)
+    value, slope = jax.vmap(jax.value_and_grad(ej.log_score))(forecast, y)
+    assert_allclose(value, 2 - np.log(z), rtol=2e-5)
+    assert_allclose(slope.base.scale, -2, rtol=2e-5)
+
+
+def test_masked_members_stay_out_of_a_kernel_density():
+    members, keep = jnp.array([[0, 1, 2.5], [np.nan, 1, 2], [1, 1, 1]]), np.arange(3) == 0
+    slope = jax.grad(
+        lambda x: ej.log_score(ej.kernel_density(ej.Ensemble(x)), 0.5, where=keep).sum()
+    )(members)
+    assert np.isfinite(slope[0]).all()
+    assert_array_equal(slope[1:], 0)

@@ -44,7 +44,7 @@ def test_weighted_regression_has_the_sandwich_errors():
     bread = np.linalg.inv(design.T @ (weights[:, None] * design))
     want = bread @ design.T @ (weights * y)
     terms = design * (weights * (y - design @ want))[:, None]
-    y[0] = np.nan
+    y[0] = design[0, 1] = np.nan
     found = ej.fit(ej.properties.Mean().score, Line(np.zeros(2)), y, inputs=design, weights=weights)
     assert_allclose(found.model.coefficients, want, rtol=1e-7)
     errors = np.sqrt(np.diag(bread @ terms.T @ terms @ bread))
@@ -59,6 +59,9 @@ def test_a_loss_with_kinks():
     assert found.converged
     assert found.model == pytest.approx(np.median(y), abs=1e-3)
     assert found.standard_errors == pytest.approx(np.sqrt(np.pi / 2 / 4001), rel=0.15)
+    y[y.argmax()] = 1e9
+    with_outlier = ej.fit(ej.properties.Quantile(0.5).score, 3.0, y)
+    assert with_outlier.standard_errors == pytest.approx(found.standard_errors, rel=0.05)
     tied = ej.fit(ej.properties.Quantile(0.5).score, 3.3, np.round(y))
     assert tied.converged
     assert tied.model == pytest.approx(0, abs=1e-4)
@@ -114,7 +117,10 @@ def test_a_fit_without_a_minimum_has_not_converged():
     separable = ej.fit(logistic, Line(np.zeros(2)), NOISE > 0, inputs=design)
     collinear = ej.fit(logistic, Line(np.zeros(2)), NOISE[::-1] > 0, inputs=np.ones((400, 2)))
     collapsed = ej.fit(ej.log_score, ej.Normal(0.0, 1.0), np.full(400, 2.0))
-    for found in (separable, collinear, collapsed):
+    dummy = np.arange(400) < 20
+    design = np.column_stack([np.ones(400), dummy])
+    partly_separable = ej.fit(logistic, Line(np.zeros(2)), dummy | (NOISE > 0), inputs=design)
+    for found in (partly_separable, separable, collinear, collapsed):
         assert not found.converged
         assert found.message
         assert np.isnan(jax.tree.leaves(found.standard_errors)[0]).all()
@@ -154,3 +160,37 @@ def test_innsbruck_rain(shared_data):
     assert_allclose([*fitted.model.loc, *fitted.model.log_scale], want["theta"], atol=1e-5)
     assert fitted.mean_loss == pytest.approx(want["mean_crps"], rel=1e-9)
     assert round(float(scores["regression"]), 3) == 0.876
+
+
+def test_a_robust_fit_finds_distant_data():
+    found = ej.fit(partial(ej.power_score, gamma=1.5), ej.Normal(0.0, 1.0), 30 + NOISE)
+    assert found.converged
+    assert found.model.loc == pytest.approx(30, abs=0.2)
+
+
+def test_what_is_estimated():
+    class Shifted(eqx.Module):
+        slope: jax.Array
+        intercept: float
+
+        def __call__(self, y, x):
+            return -jnp.sum((y - self.slope * x - self.intercept) ** 2) / 2
+
+    x = np.linspace(-1, 1, 400)
+    model = ej.LogDensity(Shifted(jnp.array(0.0), 0.0), x[:, None])
+    found = ej.fit(ej.hyvarinen_score, model, (1 + 2 * x + NOISE)[:, None]).model.fn
+    assert_allclose([found.slope, found.intercept], np.polyfit(x, 1 + 2 * x + NOISE, 1), rtol=1e-6)
+    with pytest.raises(ValueError, match="one loss for each case"):
+        ej.fit(lambda f, y: (f - y) ** 2, Line(np.zeros((1, 1))), NOISE, inputs=x[:, None])
+
+
+def test_a_number_that_a_function_reads_may_change():
+    def score(report, y):
+        return (report - shift - y) ** 2
+
+    def chain(x):
+        return jnp.maximum(x, shift)
+
+    for shift in (0.0, 5.0):
+        assert ej.fit(score, 0.0, NOISE).model == pytest.approx(NOISE.mean() + shift)
+        assert ej.crps(ej.Ensemble([1.0]), 7.0, chain=chain) == 7 - max(1, shift)

@@ -10,12 +10,14 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import typer
 
 from ..entropies import Audit, Entropy, LossError, audit
 from ..entropies.auditing import read_loss
 from ..properties import Property, StatisticError, Verdict, elicit
 from ..properties.derived import make_statistic
 from ._arguments import acts_as_loss
+from ._output import printable
 
 # Positive, for logarithms and ratios, and uneven, so that no symmetry hides a fault.
 _DEFAULT_SUPPORT = (0.5, 1, 1.5, 2, 3, 4, 5, 6.5, 8)
@@ -78,6 +80,9 @@ def _kind_of(function: Callable[..., Any], points: Any, outcomes: int | None, ta
             f"{target} could be a loss `(probs, index)` or a statistic `(p, x)`. "
             "Say which with `--as loss` or `--as statistic`."
         )
+    if not is_loss:
+        note = "was read as a statistic `(p, x)`. A loss takes `(probs, index)` and `--as loss`."
+        typer.echo(f"{printable(target)} {note}", err=True)
     return Kind.LOSS if is_loss else Kind.STATISTIC
 
 

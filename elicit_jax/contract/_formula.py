@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from ..forecasts import Data, Forecast, Requirement, shape_of
-from ..numerics import fresh_view
+from ..numerics import fresh_view, outside_values
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -48,12 +48,16 @@ class Program(NamedTuple):
     structure: Any
     static: tuple[Hashable, ...]
     """The leaves of the options, with `None` in place of each array."""
+    outside: tuple[Hashable, ...]
 
     @classmethod
     def split(cls, formula: Formula, options: tuple[Any, ...]) -> tuple["Program", list[Data]]:
         leaves, structure = jax.tree.flatten(options)
         static = tuple([None if _is_array(leaf) else leaf for leaf in leaves])
-        return cls(formula, structure, static), [fresh_view(a) for a in leaves if _is_array(a)]
+        outside = outside_values(leaves) if any(map(callable, leaves)) else ()
+        return cls(formula, structure, static, outside), [
+            fresh_view(a) for a in leaves if _is_array(a)
+        ]
 
     def options(self, arrays: list[Data]) -> tuple[Any, ...]:
         rest = iter(arrays)

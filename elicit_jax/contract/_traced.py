@@ -102,7 +102,11 @@ def _promote(arguments: Arguments) -> tuple[Arguments, Any, float]:
     """The arguments in one precision, that precision, and the forecast's eps as it was given."""
     dtype = precision_of(arguments)
     eps = max(float(jnp.finfo(own).eps) for own in (*_float_types(arguments[0]), dtype))
-    return jax.tree.map(lambda leaf: jnp.asarray(leaf, dtype), arguments), dtype, eps
+    is_mixed = dtype == jnp.float64 and jnp.float32 in _float_types(arguments)
+    arguments = jax.tree.map(lambda leaf: jnp.asarray(leaf, dtype), arguments)
+    if is_mixed and isinstance(arguments[0], Forecast):
+        arguments = arguments[0], arguments[0].snapped(arguments[1])
+    return arguments, dtype, eps
 
 
 def _with_event_axes(array: Any, count: int) -> Array:

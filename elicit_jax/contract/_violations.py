@@ -71,5 +71,7 @@ def _describe(found: list[Any], forecast_index: Any, outcome_index: Any) -> str:
         index, value = (*index, entry), value[entry]
     index = tuple(map(int, index))
     place = f" at index {index[0] if len(index) == 1 else index}" if index else ""
+    if value is None:
+        return f"`{broken.argument}`{place} must {broken.need}."
     shown = np.array2string(np.asarray(value), separator=", ", threshold=12).replace("\n", "")
     return f"`{broken.argument}` must {broken.need}, got {shown}{place}."

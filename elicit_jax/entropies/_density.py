@@ -6,15 +6,16 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax.lax import stop_gradient
 from jaxtyping import Array, Float
 
 from ..contract import Formula, score_cases
-from ..families import Family, density_requirements, joint_nodes
+from ..families import Family, finished, joint_nodes, quadrature_requirements
 from ..forecasts import ClassForecast, Data, Forecast, Requirement
 from ..kernels import map_in_blocks
 from ..numerics import call_isolated
 from . import _tangent_plane
-from ._entropy import Entropy, entropy_loss
+from ._entropy import Entropy, entropy_loss, extended
 from ._pair import Pair, apply_to_pair
 
 Values = Float[Array, " k"]
@@ -68,20 +69,61 @@ class DensityEntropy(Entropy):
 
     def _family_loss(self, forecast: Family, outcome: Array) -> Array:
         """Likewise for families."""
-        return derived_loss(self, forecast, outcome)
+        return _derived_loss(self._of_densities(), forecast, outcome)
 
-    def _height_and_gap(self, weights: Array, log_p: Array, log_q: Array) -> tuple[Batch, Batch]:
-        """`Φ(q)` and the divergence, from the log densities on common nodes."""
-        weights, p, q = _usable(weights, log_p, log_q)
-        p, q = map(_tangent_plane.lifted, (p, q))
-        height, slope = _tangent_plane.height_and_slope(self, p, weights)
-        true_height, _ = _tangent_plane.height_and_slope(self, q, weights)
-        return true_height, true_height - height - jnp.sum(slope * (q - p), axis=-1)
+    def _height_and_gap(
+        self, laws: tuple[Family, Family], weights: Array, log_p: Array, log_q: Array
+    ) -> tuple[Array, Array]:
+        """`Φ(q)` and the divergence, from log densities on common nodes."""
+        entropy, (weights, p, q) = self._of_densities(), _usable(weights, log_p, log_q)
+
+        def above(floor: Array) -> tuple[Array, Array]:
+            height, slope = _tangent_plane.height_and_slope(entropy, p + floor, weights)
+            true_height, true_slope = _tangent_plane.height_and_slope(entropy, q + floor, weights)
+            gap = true_height - height - jnp.sum(slope * (q - p), axis=-1)
+            return true_height, gap * finished(laws, (true_slope - slope) * (q - p), true_slope * q)
+
+        # Where one density underflows beside the other, the answer must not depend on its floor.
+        least = _tangent_plane.least_inner(p.dtype) * jnp.minimum(q.max(-1, keepdims=True), 1)
+        (height, gap), (_, other) = above(stop_gradient(least)), above(_tangent_plane.lifted(0 * p))
+        is_firm = jnp.abs(gap - other) <= 1e-3 * (jnp.abs(gap) + jnp.abs(height))
+        return height, gap * jnp.where(is_firm, 1, jnp.nan)
+
+    def _of_densities(self) -> "DensityEntropy":
+        """An entropy with the same score, to which a stretch without density adds nothing."""
+        return self
+
+    def homogeneous(self) -> "DensityEntropy":
+        return _Homogeneous(self)
+
+
+class _Homogeneous(DensityEntropy):
+    base: DensityEntropy
+
+    def __call__(self, p: Values, weights: Values | float = 1.0) -> Float[Array, ""]:
+        return extended(lambda own: self.base(own, weights), p, weights)
+
+    def _loss(self, forecast: Any, outcome: Array) -> Array:
+        return self.base._loss(forecast, outcome)
+
+    def _of_densities(self) -> DensityEntropy:
+        return _Homogeneous(self.base._of_densities())
+
+
+def _is_an_integral(entropy: DensityEntropy, dtype: Any) -> Requirement:
+    """Neither a node without weight nor one without density may change Φ."""
+    least, entropy = _tangent_plane.least_inner(dtype), entropy._of_densities()
+    p = jnp.array([[0.3, 0.7, least], [0.3, 0.7, 0.9], [0.3, 0.7, least]], dtype)
+    weights = jnp.array([[1, 1, 0], [1, 1, 0], [1, 1, 1]], dtype)
+    heights, slopes = _tangent_plane.height_and_slope(entropy, p, weights)
+    size = jnp.abs(heights[0]) + jnp.abs(slopes[0, :2]).sum()
+    need = "use its `weights` in every sum, and gain nothing where the density is 0"
+    return Requirement("entropy", need, ~(jnp.ptp(heights) <= 1e-3 * size), heights)
 
 
 def _usable(weights: Array, *log_densities: Array) -> list[Array]:
     """Weights and densities. Nodes where all underflow lose their weight and hold a safe value."""
-    top = jax.lax.stop_gradient(jnp.max(jnp.stack(log_densities), axis=0))
+    top = stop_gradient(jnp.max(jnp.stack(log_densities), axis=0))
     peak = jnp.minimum(top.max(-1, keepdims=True), 0)
     is_lost = top < math.log(_tangent_plane.least_inner(weights.dtype)) + jnp.minimum(peak + 9, 0)
     return [
@@ -90,7 +132,7 @@ def _usable(weights: Array, *log_densities: Array) -> list[Array]:
     ]
 
 
-def derived_loss(entropy: DensityEntropy, forecast: Family, outcome: Array) -> Array:
+def _derived_loss(entropy: DensityEntropy, forecast: Family, outcome: Array) -> Array:
     """The outcome joins the nodes with weight 0. The functional derivative there is then the mixed
     second derivative of Φ in that node's density and weight."""
 
@@ -112,7 +154,9 @@ def derived_loss(entropy: DensityEntropy, forecast: Family, outcome: Array) -> A
             at_outcome = _tangent_plane.at_density(
                 entropy, lambda v: mapped(v, *nodes), log_density
             )
-        return jnp.sum(slope * p, axis=-1) - height - at_outcome
+        return (jnp.sum(slope * p, axis=-1) - height) * finished(
+            [forecast], slope * p, 0 * p
+        ) - at_outcome
 
     if not forecast.batch_shape:  # its nodes are found once
         return map_in_blocks(
@@ -131,13 +175,18 @@ def between_laws(formula: Formula, p: Family, q: Any, *options: Any) -> Data:
     return apply_to_pair(formula, Family, p, q, *options)
 
 
-def pair_requirements(pair: Pair, outcome: Array, *_: Any) -> list[Requirement]:
-    return density_requirements(pair.p, outcome) + density_requirements(pair.q, outcome)
+def _requirements(forecast: Any, outcome: Array, entropy: DensityEntropy) -> list[Requirement]:
+    laws = (forecast.p, forecast.q) if isinstance(forecast, Pair) else (forecast,)
+    if not isinstance(laws[0], Family):
+        return []
+    own = _is_an_integral(entropy, outcome.dtype)
+    found = [need for law in laws for need in law._density_requirements()]
+    return [own, *found, *quadrature_requirements(laws[0], forecast, outcome)]
 
 
 def _height_and_gap(pair: Pair, entropy: DensityEntropy) -> tuple[Batch, Batch]:
     def of_block(own: Pair) -> tuple[Batch, Batch]:
-        return entropy._height_and_gap(*joint_nodes(own)[1:])
+        return entropy._height_and_gap((own.p, own.q), *joint_nodes(own)[1:])
 
     return map_in_blocks(of_block, _CASES_PER_BLOCK, (pair, len(pair.batch_shape)))
 
@@ -147,8 +196,8 @@ def _expected_loss(pair: Pair, _dummy: Array, entropy: DensityEntropy) -> Batch:
     return gap - height
 
 
-_SCORE = Formula("entropy.score", entropy_loss, (ClassForecast, Family), density_requirements)
+_SCORE = Formula("entropy.score", entropy_loss, (ClassForecast, Family), _requirements)
 _DIVERGENCE = Formula(
-    "divergence", lambda pair, _, own: _height_and_gap(pair, own)[1], (Pair,), pair_requirements
+    "divergence", lambda pair, _, own: _height_and_gap(pair, own)[1], (Pair,), _requirements
 )
-_EXPECTED = Formula("expected_score", _expected_loss, (Pair,), pair_requirements)
+_EXPECTED = Formula("expected_score", _expected_loss, (Pair,), _requirements)

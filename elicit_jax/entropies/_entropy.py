@@ -1,6 +1,7 @@
 """The base class, which puts the derived functions under the rules for every score."""
 
 import abc
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import equinox as eqx
@@ -106,13 +107,19 @@ class _Homogeneous(Entropy):
     base: Entropy
 
     def __call__(self, p: Float[Array, " k"]) -> Float[Array, ""]:
-        p = jnp.asarray(p, jnp.result_type(p, float))
-        total = jnp.sum(p)
-        shares = divide(jnp.where(total == 0, 1, p), jnp.where(total == 0, len(p), total))
-        return total * self.base(shares)
+        return extended(self.base, p, 1.0)
 
     def _loss(self, forecast: Any, outcome: Array) -> Array:
         return self.base._loss(forecast, outcome)
+
+
+def extended(function: Callable[[Array], Array], p: Array, weights: Any) -> Array:
+    """`total function(p / total)`, for the weighted total of `p`."""
+    p = jnp.asarray(p, jnp.result_type(p, float))
+    total = jnp.sum(weights * p)
+    return total * function(
+        divide(jnp.where(total == 0, 1, p), jnp.where(total == 0, len(p), total))
+    )
 
 
 def check_entropy(entropy: Any) -> None:

@@ -9,8 +9,16 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from ..contract import Formula, score_cases
-from ..families import Family, MultivariateNormal, density_requirements, joint_nodes, per_case
-from ..forecasts import Data, Forecast, Requirement, Shape, as_data, shape_of
+from ..families import (
+    Family,
+    MultivariateNormal,
+    density_requirements,
+    finished,
+    joint_nodes,
+    per_case,
+    quadrature_requirements,
+)
+from ..forecasts import GIVEN, Data, Forecast, Requirement, Shape, as_data, parameter, shape_of
 from ..numerics import call_isolated
 from ._density import between_laws
 from ._pair import Pair
@@ -29,7 +37,7 @@ class LogDensity(eqx.Module):
     """
 
     fn: Callable[..., Any]
-    inputs: Data | None = None
+    inputs: Data | None = parameter(GIVEN, default=None)
 
 
 class Fisher(eqx.Module):
@@ -91,7 +99,8 @@ def _divergence(pair: Pair, _dummy: Array) -> Batch:
     x = jnp.where(mass > 0, x, pair.q.likely_outcome())
     gap = _slope(pair.p, x)[1] - _slope(pair.q, x)[1]
     is_unforeseen = ((log_p == -jnp.inf) & (mass > jnp.finfo(x.dtype).eps)).any(0)
-    return jnp.where(is_unforeseen, jnp.inf, jnp.sum(mass * gap * gap, axis=0))
+    terms = jnp.moveaxis(mass * gap * gap, 0, -1)
+    return jnp.where(is_unforeseen, jnp.inf, terms.sum(-1) * finished([pair.q], terms, 0 * terms))
 
 
 class _Cases(Forecast):
@@ -162,5 +171,10 @@ def _unnormalised_loss(cases: _Cases, outcome: Array, fn: Callable[..., Array]) 
 _SCORE = Formula("hyvarinen_score", _loss, (Family, MultivariateNormal), _smooth)
 _UNNORMALISED = Formula("hyvarinen_score", _unnormalised_loss, (_Cases,))
 _DIVERGENCE = Formula(
-    "divergence", _divergence, (Pair,), lambda pair, y: _smooth(pair.p, y) + _smooth(pair.q, y)
+    "divergence",
+    _divergence,
+    (Pair,),
+    lambda pair, y: (
+        _smooth(pair.p, y) + _smooth(pair.q, y) + quadrature_requirements(pair.q, pair, y)
+    ),
 )

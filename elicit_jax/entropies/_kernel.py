@@ -9,7 +9,8 @@ from jax.lax import stop_gradient
 from jaxtyping import Array, Float
 
 from ..contract import Formula, score_cases
-from ..forecasts import ClassForecast, Data, Ensemble, Forecast, omits_nan
+from ..forecasts import ClassForecast, Data, Forecast, Samples, omits_nan
+from ..kernels import euclidean_distance
 from ..numerics import is_heaviest, tangent_only
 from . import _tangent_plane
 from ._entropy import Entropy, entropy_loss
@@ -20,18 +21,20 @@ Vector = Float[Array, " k"]
 
 
 def _distance(a: Scalar, b: Scalar) -> Scalar:
-    return jnp.sign(a - b) * (a - b)  # `abs`, with slope 0 at 0
+    """With slope 0 at 0."""
+    return euclidean_distance(a, b) if a.ndim else jnp.sign(a - b) * (a - b)
 
 
 class Kernel(Entropy):
     """`Φ(p) = ±½ Σ p_i p_j kernel(x_i, x_j)`, for weights `p` on points `x`.
 
-    `kernel` maps two numbers to one. It may be a similarity (positive definite, such as
+    `kernel` maps two points to a number. It may be a similarity (positive definite, such as
     `exp(-(a - b)**2)`) or a distance (conditionally negative definite, such as `abs(a - b)`): Φ
     takes the sign that makes it convex. The default is `abs(a - b)`, whose loss is the CRPS.
 
-    The points of an `Ensemble` are its members, and those of classes are `0, ..., k - 1`, where the
-    default gives the ranked probability score. The work is quadratic in the number of points.
+    The points of an ensemble are its members, and for vectors the default gives the energy score.
+    Those of classes are `0, ..., k - 1`, where it gives the ranked probability score. The work is
+    quadratic in the number of points.
     """
 
     kernel: Callable[[Scalar, Scalar], Scalar] = _distance
@@ -39,7 +42,7 @@ class Kernel(Entropy):
 
     def __check_init__(self) -> None:
         if not callable(self.kernel):
-            raise TypeError(f"`kernel` must be a function of two numbers, got {self.kernel!r}.")
+            raise TypeError(f"`kernel` must be a function of two points, got {self.kernel!r}.")
 
     def __call__(self, p: Vector, points: Vector | None = None) -> Scalar:
         p = jnp.asarray(p, jnp.result_type(p, float))
@@ -73,10 +76,12 @@ class Kernel(Entropy):
         fixed, limits = stop_gradient(point), jnp.finfo(points.dtype)
         gap = 2 * limits.eps * jnp.abs(fixed) + limits.tiny**0.25
         own, slope = stop_gradient(jax.value_and_grad(self._at)(fixed, fixed))
-        at_cusp = (points == point) & ~(jnp.isfinite(slope) & jnp.isfinite(own))
+        coincides = (points == point).all(range(1, points.ndim))
+        at_cusp = coincides & ~(jnp.isfinite(slope).all() & jnp.isfinite(own))
         own = jnp.where(jnp.isnan(own), stop_gradient(self._at(fixed, fixed + gap)), own)
         middle = point / 2 + points / 2
-        pair = jnp.where(at_cusp, middle, point), jnp.where(at_cusp, middle + gap, points)
+        moves = jnp.expand_dims(at_cusp, range(1, points.ndim))
+        pair = jnp.where(moves, middle, point), jnp.where(moves, middle + gap, points)
         values = jax.vmap(self._at)(*pair)
         return jnp.where(at_cusp, own + tangent_only(values), values), own
 
@@ -88,50 +93,55 @@ class Kernel(Entropy):
         nan_policy: str = "propagate",
         where: Data | None = None,
     ) -> Data:
-        """As `Entropy.score`, and for `Ensemble` forecasts too."""
+        """As `Entropy.score`, and for ensembles of numbers or vectors too."""
         return score_cases(_SCORE, forecast, outcome, where, self, omits_nan(nan_policy))
 
     def divergence(
         self, p: Data | Forecast, q: Data | Forecast, *, nan_policy: str = "propagate"
     ) -> Data:
-        """As `Entropy.divergence`, and between `Ensemble` forecasts of any sizes too.
+        """As `Entropy.divergence`, and between ensembles of any sizes too.
 
         It is `Φ(q - p)`: half the squared maximum mean discrepancy, and by default `∫ (F - G)²`.
         """
         omit_nan = omits_nan(nan_policy)
-        if isinstance(p, Ensemble):
-            return apply_to_pair(_DIVERGENCE, Ensemble, p, q, self, omit_nan)
+        if isinstance(p, Samples):
+            return apply_to_pair(_DIVERGENCE, type(p), p, q, self, omit_nan)
         return super().divergence(p, q)
 
     def _divergence(self, p: Array, q: Array) -> Array:
         return _tangent_plane.height(q - p, self)  # the derived form cancels for close forecasts
 
 
-def _weighted_points(forecast: Ensemble, omit_nan: bool) -> tuple[Array, Array]:
+def _weighted_points(forecast: Samples, omit_nan: bool) -> tuple[Array, Array]:
     members, weights = forecast.empirical_law(omit_nan)
     if omit_nan:  # an omitted member sits on another, because the kernel may be undefined at 0
-        other = jnp.where(is_heaviest(weights), members, 0).sum(-1, keepdims=True)
-        members = jnp.where(jnp.isnan(forecast.members), stop_gradient(other), members)
+        heaviest = jnp.where(forecast.per_point(is_heaviest(weights)), members, 0)
+        other = stop_gradient(heaviest.sum(weights.ndim - 1, keepdims=True))
+        members = jnp.where(
+            forecast.per_point(forecast.is_missing(forecast.members)), other, members
+        )
     return members, weights
 
 
 def _kernel_divergence(pair: Pair, dummy: Array, entropy: Kernel, omit_nan: bool) -> Array:
     (x, p), (y, q) = _weighted_points(pair.p, omit_nan), _weighted_points(pair.q, omit_nan)
-    change, points = jnp.concatenate([-p, q], axis=-1), jnp.concatenate([x, y], axis=-1)
+    change, points = jnp.concatenate([-p, q], axis=-1), jnp.concatenate([x, y], axis=p.ndim - 1)
     return _tangent_plane.height_and_slope(entropy, change, points)[0]
 
 
 def _kernel_loss(forecast: Any, outcome: Array, entropy: Kernel, omit_nan: bool) -> Array:
-    if not isinstance(forecast, Ensemble):
+    if not isinstance(forecast, Samples):
         return entropy_loss(forecast, outcome, entropy)
     members, weights = _weighted_points(forecast, omit_nan)
     # The outcome joins the points with weight 0, so that the gradient has an entry for it.
-    zeros = jnp.zeros_like(members[..., :1]) + jnp.zeros_like(outcome)[..., None]
-    points = jnp.concatenate([members + zeros, outcome[..., None] + zeros], axis=-1)
+    axis, first = -1 - forecast.outcome_ndim, (..., *[0] * forecast.outcome_ndim)
+    zeros = jnp.zeros_like(weights[..., :1]) + jnp.zeros_like(outcome[first])[..., None]
+    both = members, jnp.expand_dims(outcome, axis)
+    points = jnp.concatenate([own + forecast.per_point(zeros) for own in both], axis)
     p = jnp.concatenate([weights + zeros, zeros], axis=-1)
     height, slope = _tangent_plane.height_and_slope(entropy, p, points)
     return jnp.sum(slope * p, axis=-1) - height - slope[..., -1]
 
 
-_SCORE = Formula("Kernel().score", _kernel_loss, (Ensemble, ClassForecast))
+_SCORE = Formula("Kernel().score", _kernel_loss, (Samples, ClassForecast))
 _DIVERGENCE = Formula("divergence", _kernel_divergence, (Pair,))

@@ -43,7 +43,7 @@ def apply_to_pair(formula: Formula, kind: type, p: Any, q: Any, *options: Any) -
         raise TypeError(
             f"`{formula.name}` does not apply to `{type(p).__name__}` and `{type(q).__name__}`. "
             "Give two bare vectors, two `Categorical` or `Bernoulli` forecasts, two families for "
-            "a `DensityEntropy`, or two `Ensemble` forecasts for a `Kernel`."
+            "a `DensityEntropy`, or two ensembles for a `Kernel`."
         )
     forecasts: list[Any] = [p, q]
     batch = common_batch_shape({n: f.batch_shape for n, f in zip("pq", forecasts, strict=True)})

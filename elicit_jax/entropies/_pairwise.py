@@ -20,7 +20,10 @@ def pairwise_divergence(
     batch, p, q = p.shape[:-1], p.reshape(-1, p.shape[-1]), jnp.asarray(q, p.dtype)
     points = stop_gradient(jnp.concatenate([p, q]))
     usable = jnp.isfinite(_tangent_plane.height(points, entropy))[:, None]
-    centre = jnp.mean(points, axis=0, where=usable)
+    # Near the median of a sample, which outliers do not move. A little of the mean keeps it off 0.
+    mean, every = jnp.mean(points, axis=0, where=usable), -(-len(points) // 64)
+    median = jnp.median(jnp.where(usable[::every], points[::every], mean), axis=0)
+    centre = median + (mean - median) / 1024
     low = jnp.min(points, axis=0, where=usable, initial=jnp.inf)
     high = jnp.max(points, axis=0, where=usable, initial=-jnp.inf)
     # Not the centre: a huge slope near 0 must meet coordinates that are still near 0.

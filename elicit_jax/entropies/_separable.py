@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from ._density import DensityEntropy, Values
+from ._tangent_plane import lifted
 
 
 class Separable(DensityEntropy):
@@ -20,3 +22,13 @@ class Separable(DensityEntropy):
 
     def __call__(self, p: Values, weights: Values | float = 1.0) -> Float[Array, ""]:
         return jnp.sum(weights * jax.vmap(self.phi)(jnp.asarray(p)))
+
+    def _of_densities(self) -> DensityEntropy:
+        return Separable(_FromZero(self.phi))
+
+
+class _FromZero(eqx.Module):
+    phi: Callable[[Float[Array, ""]], Float[Array, ""]]
+
+    def __call__(self, p: Float[Array, ""]) -> Float[Array, ""]:
+        return self.phi(p) - self.phi(lifted(jnp.zeros_like(p)))

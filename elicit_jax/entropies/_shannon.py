@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax.scipy.special import entr
 from jaxtyping import Array, Float
 
-from ..families import Family
+from ..families import Family, finished
 from ..forecasts import ClassForecast
 from ._density import DensityEntropy, Values
 
@@ -27,7 +27,10 @@ class Shannon(DensityEntropy):
     def _family_loss(self, forecast: Family, outcome: Array) -> Array:
         return -forecast._log_density(outcome)
 
-    def _height_and_gap(self, weights: Array, log_p: Array, log_q: Array) -> tuple[Array, Array]:
+    def _height_and_gap(
+        self, laws: tuple[Family, Family], weights: Array, log_p: Array, log_q: Array
+    ) -> tuple[Array, Array]:
         mass = weights * jnp.exp(log_q)
         log_p, log_q = (jnp.where(mass == 0, 0, own) for own in (log_p, log_q))
-        return jnp.sum(mass * log_q, axis=-1), jnp.sum(mass * (log_q - log_p), axis=-1)
+        terms = mass * (log_q - log_p)
+        return jnp.sum(mass * log_q, axis=-1), terms.sum(-1) * finished(laws, terms, mass)

@@ -11,12 +11,14 @@ import jax.core
 import jax.numpy as jnp
 import numpy as np
 
+from ..entropies import Entropy
 from ..forecasts import Data, as_data
 from ._free import Layout, lay_out
+from ._landscape import Landscape
 from ._objective import Objective, forecast_of
 
 if TYPE_CHECKING:
-    from ._search import Optimum
+    from ._minimum import Optimum
 
 _MOST_PARAMETERS = 1000
 
@@ -56,7 +58,7 @@ def fit(
     - `score`: any score. Bind its options with `functools.partial`.
     - `model`: a forecast to start from, or an equinox module that maps all of `inputs` to one. A
       forecast's parameters stay in their ranges; its bounds and counts are not estimated. A
-      module's parameters are its floating arrays. For a property's score it is a bare report.
+      module's parameters are its floating fields. For a property's score it is a bare report.
     - `weights`: one for each case, not negative. Only their ratios matter.
     - `enlarged`: also estimate a `mass` of at most 1 that multiplies the density, so that the model
       may leave contaminated cases unexplained. It is meant for `power_score`.
@@ -66,6 +68,12 @@ def fit(
 
     **Reference:** Ovcharov (2018), "Proper scoring rules and Bregman divergence", (4) to (8).
     """
+    if isinstance(score, Entropy):
+        score = score.score
+    if not callable(score):
+        raise TypeError(
+            "Call `fit(score, model, outcome)`, with a function such as `ej.crps` first."
+        )
     if any(isinstance(x, jax.core.Tracer) for x in jax.tree.leaves((model, outcome, inputs))):
         raise TypeError("`fit` cannot run under `jit`, `vmap` or `grad`. Call it in a loop.")
     if inputs is not None and not callable(model):
@@ -82,7 +90,7 @@ def fit(
                 "Train a larger model with optax."
             )
         start = np.append(start, 0.0) if enlarged else start
-        objective = Objective(layout, enlarged, score, model, _filled(outcome, weights), inputs)
+        objective = Objective(layout, enlarged, score, model, *_filled(outcome, inputs, weights))
         losses, _ = objective.losses_and_slopes(start)
         weights = _shares(weights, losses.shape)
         if not (is_finite := np.isfinite(losses) | (weights == 0)).all():
@@ -90,7 +98,8 @@ def fit(
             index = tuple(map(int, np.argwhere(~is_finite)[0]))
             raise ValueError(
                 f"The starting model scores {losses[index]} at index {', '.join(map(str, index))}. "
-                "Give a missing outcome the weight 0, and start where every outcome is possible."
+                "Give a case with missing data the weight 0, "
+                "and start where every outcome is possible."
             )
         found = _optimum(objective, weights, start, enlarged)
         values, errors = _estimates(layout, found)
@@ -101,14 +110,21 @@ def _is_list_of_numbers(value: Any) -> bool:
     return isinstance(value, list) and not any(map(eqx.is_array, jax.tree.leaves(value)))
 
 
-def _filled(outcome: np.ndarray, weights: Data | None) -> np.ndarray:
-    """A missing outcome of weight 0 becomes any other, or it would spoil the gradient."""
-    if weights is None or np.ndim(weights) > outcome.ndim or np.isfinite(outcome).all():
-        return outcome
+def _filled(outcome: np.ndarray, inputs: Any, weights: Data | None) -> tuple[np.ndarray, Any]:
+    """Cases of weight 0 get the data of another, where their own would spoil the gradient."""
+    if weights is None:
+        return outcome, inputs
     is_unused = np.asarray(weights) == 0
-    is_unused = is_unused.reshape(is_unused.shape + (1,) * (outcome.ndim - is_unused.ndim))
-    stand_in = outcome.flat[np.isfinite(outcome).argmax()]
-    return np.where(is_unused & ~np.isfinite(outcome), stand_in, outcome)
+    other = np.unravel_index(is_unused.argmin(), is_unused.shape)
+
+    def fill(data: np.ndarray, is_lost: Any) -> np.ndarray:
+        if data.shape[: is_unused.ndim] != is_unused.shape:
+            return data
+        rows = np.expand_dims(is_unused, tuple(range(is_unused.ndim, data.ndim)))
+        return np.where(rows & is_lost, data[other], data)
+
+    # A model may read other cases' inputs, so those stay as far as they can.
+    return fill(outcome, True), jax.tree.map(lambda own: fill(own, ~np.isfinite(own)), inputs)
 
 
 def _shares(weights: Data | None, shape: tuple[int, ...]) -> np.ndarray:
@@ -125,12 +141,12 @@ def _shares(weights: Data | None, shape: tuple[int, ...]) -> np.ndarray:
 def _optimum(
     objective: Objective, weights: np.ndarray, start: np.ndarray, enlarged: bool
 ) -> "Optimum":
-    from ._search import Search  # SciPy's optimisers are slow to import
+    from ._search import best_optimum  # SciPy's optimisers are slow to import
 
     mean_and_gradient = functools.partial(objective.mean_and_gradient, jnp.asarray(weights))
     counts = weights > 0
 
-    def search(held: list[float]) -> Search:
+    def search(start: np.ndarray, *held: float) -> "Optimum":
         """Over the parameters before those that are held."""
 
         def mean(free: np.ndarray) -> tuple[float, np.ndarray]:
@@ -141,17 +157,17 @@ def _optimum(
             losses, slopes = objective.losses_and_slopes(np.append(free, held))
             return losses[counts], slopes[counts][:, : len(free)]
 
-        return Search(mean, cases, weights[counts])
+        return best_optimum(Landscape(mean, cases, weights[counts]), start)
 
     if not enlarged:
-        return search([]).best(start)
+        return search(start)
     losses, slopes = objective.losses_and_slopes(start)
     if np.all(np.abs(slopes[counts][:, -1]) <= 1e-12 * np.abs(losses[counts]).max()):
         raise ValueError(
             "This score does not depend on the mass. Enlarge `ej.power_score` instead."
         )
     # The mass is either below its bound of 1, or on it.
-    found, bounded = search([]).best(start), search([0.0]).best(start[:-1])
+    found, bounded = search(start), search(start[:-1], 0.0)
     covariance = None if bounded.covariance is None else np.pad(bounded.covariance, (0, 1))
     bounded = bounded._replace(free=np.append(bounded.free, 0.0), covariance=covariance)
     is_pressed = mean_and_gradient(bounded.free)[1][-1] <= 0
@@ -180,7 +196,7 @@ def _result(
         given = (leaves[slot.position] for slot in layout.slots)
         return [_like(own, array) for own, array in zip(given, arrays, strict=True)]
 
-    zeros = [np.zeros(np.shape(x)) if _is_data(x) else x for x in leaves]
+    zeros = [np.zeros(np.shape(x)) if eqx.is_array_like(x) else x for x in leaves]
     mass, variance = 1.0, 0.0
     if enlarged:
         mass = float(np.exp(found.free[-1]))
@@ -194,10 +210,6 @@ def _result(
         mass_standard_error=float(mass * np.sqrt(variance)),
         message=found.fault,
     )
-
-
-def _is_data(leaf: Any) -> bool:
-    return isinstance(leaf, float) or eqx.is_inexact_array(leaf)
 
 
 def _like(start: Any, array: np.ndarray) -> Any:

@@ -59,22 +59,19 @@ def lay_out(model: Any, fixed: Collection[str]) -> tuple[Layout, np.ndarray]:
     if unknown := set(fixed) - names:
         raise ValueError(f"`fixed` names {sorted(unknown)}, but the model has {sorted(names)}.")
     if not slots:
-        raise ValueError(
-            "`model` has nothing to estimate. A module's parameters are its floating arrays: "
-            "write `jnp.array(0.0)`, not `0.0`."
-        )
+        raise ValueError("`model` has nothing to estimate: no floating field or parameter is free.")
     return Layout(structure, tuple(slots)), np.concatenate(starts)
 
 
 def _domain_at(model: Any, path: tuple[Any, ...], leaf: Any) -> Domain | None:
-    owner, key = model, None
+    owner, is_given = model, False
     for step in path:
-        if isinstance(owner, Forecast):
-            key = step.name
-            if key in (declared := domains_of(owner)):
-                return declared[key]
+        if isinstance(owner, eqx.Module) and step.name in (declared := domains_of(owner)):
+            return declared[step.name]
+        is_given |= isinstance(owner, Forecast)
         owner = _child(owner, step)
-    return REAL if key is None and (eqx.is_inexact_array(leaf) or not path) else None
+    is_floating = isinstance(leaf, float) or eqx.is_inexact_array(leaf)
+    return REAL if not is_given and (is_floating or not path) else None
 
 
 def _child(node: Any, key: Any) -> Any:

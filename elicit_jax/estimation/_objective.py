@@ -12,7 +12,8 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from ..families import Enlarged
-from ..numerics import call_isolated
+from ..forecasts import Quantiles
+from ..numerics import call_isolated, outside_values
 from ._free import Layout
 
 Free = Float[Array, " p"]
@@ -23,6 +24,7 @@ class _Static(NamedTuple):
     is_enlarged: bool
     structure: Any
     leaves: tuple[Any, ...]
+    outside: tuple[Any, ...]
 
 
 class Objective:
@@ -42,7 +44,13 @@ class Objective:
         parts = score, jax.tree.leaves(model), outcome, inputs
         arrays, rest = eqx.partition(parts, eqx.is_array)
         leaves, structure = jax.tree.flatten(rest)
-        self._static = _Static(layout, is_enlarged, structure, tuple(leaves))
+        self._static = _Static(
+            layout,
+            is_enlarged,
+            structure,
+            tuple(leaves),
+            outside_values([*leaves, type(model).__call__]),
+        )
         self._arrays = jax.device_put(jax.tree.map(_in_float64, arrays))
 
     def losses_and_slopes(self, free: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -73,7 +81,14 @@ def _losses(static: _Static, arrays: Any, free: Free) -> Array:
         )
         forecast = forecast_of(static.layout.model(leaves, static.layout.values(free)), inputs)
         losses = score(Enlarged(forecast, free[-1]) if static.is_enlarged else forecast, outcome)
-        return losses.sum(range(outcome.ndim, losses.ndim))  # such as the levels of quantiles
+        if isinstance(forecast, Quantiles) and losses.ndim > outcome.ndim:
+            losses = losses.sum(-1)  # `quantile_score` keeps the levels
+        if losses.shape != outcome.shape[: losses.ndim]:
+            raise ValueError(
+                f"`score` gave shape {losses.shape} for outcomes {outcome.shape}. "
+                "It must give one loss for each case."
+            )
+        return losses
 
     return call_isolated(of_arrays, arrays, free)
 

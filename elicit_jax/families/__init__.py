@@ -4,6 +4,7 @@ from ._beta import Beta as Beta
 from ._binomial import Binomial as Binomial
 from ._binomial import NegativeBinomial as NegativeBinomial
 from ._censored import Censored as Censored
+from ._density_nodes import finished as finished
 from ._density_nodes import joint_nodes as joint_nodes
 from ._distribution import Distribution as Distribution
 from ._enlarged import Enlarged as Enlarged
@@ -23,6 +24,8 @@ from ._mixture import Mixture as Mixture
 from ._multivariate_normal import MultivariateNormal as MultivariateNormal
 from ._needs import density_requirements as density_requirements
 from ._needs import moment_requirements as moment_requirements
+from ._needs import power_requirements as power_requirements
+from ._needs import quadrature_requirements as quadrature_requirements
 from ._normal import Normal as Normal
 from ._per_case import per_case as per_case
 from ._poisson import Poisson as Poisson

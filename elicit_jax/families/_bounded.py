@@ -56,7 +56,12 @@ class Bounded(Family):
             return found
         return [
             *found,
-            Requirement("upper", "be above `lower`", self.upper <= self.lower, self.upper),
+            Requirement(
+                "upper",
+                "be above `lower`",
+                self.upper < self.lower if self._is_discrete else self.upper <= self.lower,
+                self.upper,
+            ),
         ]
 
     def likely_outcome(self) -> Data:
@@ -76,7 +81,13 @@ class Bounded(Family):
     def _moment_requirements(self, order: int) -> tuple[Needs, Needs]:
         sides = zip(self.base._moment_requirements(order), self._bounds(), strict=True)
         lower, upper = (
-            [need._replace(violated=need.violated & jnp.isinf(bound)) for need in needs]
+            [
+                need._replace(
+                    violated=need.violated
+                    & jnp.expand_dims(jnp.isinf(bound), range(-need.per_entry, 0))
+                )
+                for need in needs
+            ]
             for needs, bound in sides
         )
         return lower, upper
@@ -87,6 +98,12 @@ class Bounded(Family):
             n: own - origin for n in ("lower", "upper") if (own := getattr(self, n)) is not None
         }
         return None if base is None else rebuilt(self, base=base, **bounds)
+
+    def _kinks(self) -> list[Array]:
+        return self.base._kinks()
+
+    def _further_guides(self) -> list[Array]:
+        return self.base._further_guides()
 
     def _nearest_of(self, x: Batch, *atoms: Any) -> Batch:
         """The closest among the base's atoms and the given ones."""

@@ -1,5 +1,7 @@
 """Censoring: the probability beyond a bound sits on it."""
 
+from typing import Any
+
 import jax.numpy as jnp
 from jaxtyping import Array
 
@@ -30,24 +32,34 @@ class Censored(Bounded):
     def _line(self, under: Batch, over: Batch, between: Batch) -> Line:
         return Line(0.0, 0.0, 1.0)
 
-    def _nearest_atom(self, x: Batch) -> Batch:
-        return self._nearest_of(x, *self._bounds())
+    def _cuts(self) -> tuple[Any, Any]:
+        """The bounds, each infinite where it cuts nothing off."""
+        (lower, upper), (least, greatest) = self._bounds(), self.base._support()
+        return jnp.where(lower > least, lower, -jnp.inf), jnp.where(
+            upper < greatest, upper, jnp.inf
+        )
 
-    def _kinks(self) -> list[Array]:
+    def _nearest_atom(self, x: Batch) -> Batch:
+        return self._nearest_of(x, *self._cuts())
+
+    def _further_guides(self) -> list[Array]:
         # Where a bound holds nearly everything, no quantile shows the scale of the rest.
         low, high = fixed_quantiles(self.base, 0.1, -0.1)
         least, greatest = self._support()
-        return [jnp.stack([least + (high - low), greatest - (high - low)]), *self.base._kinks()]
+        return [
+            jnp.stack([least + (high - low), greatest - (high - low)]),
+            *super()._further_guides(),
+        ]
 
     @per_case
     def _log_density(self, x: Batch) -> Batch:
-        value = self.base._log_density(x)
+        value, (lower, upper) = self.base._log_density(x), self._cuts()
         if self.lower is not None:
             on_bound = self.base._log_tails(self.lower)[0]
-            value = jnp.where(x < self.lower, -jnp.inf, jnp.where(x == self.lower, on_bound, value))
+            value = jnp.where(x < lower, -jnp.inf, jnp.where(x == lower, on_bound, value))
         if self.upper is not None:
-            on_bound = self.base._log_tails_before(self.upper)[1]
-            value = jnp.where(x > self.upper, -jnp.inf, jnp.where(x == self.upper, on_bound, value))
+            on_bound = jnp.where(upper == lower, 0, self.base._log_tails_before(self.upper)[1])
+            value = jnp.where(x > upper, -jnp.inf, jnp.where(x == upper, on_bound, value))
         return value
 
     @per_case

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 Nodes = Float[Array, "*batch n"]
 
 MOST_COUNTED_NODES = 1024
+_TOLERANCE = 1e-3
 
 
 @huge_per_case
@@ -36,16 +37,39 @@ def joint_nodes(pair: Any) -> tuple[Nodes, ...]:
     return _on_nodes(laws, points)
 
 
+def nodes_of_rank(laws: Sequence["Family"], values: Nodes, rank: int) -> Nodes:
+    """Of values at the nodes of laws that are not discrete, those at one position in each panel."""
+    count, has_atoms = len(double_exponential_rule(values.dtype).weight), _have_atoms(laws)
+    panels = (values.shape[-1] - has_atoms) // (count + has_atoms)
+    return values[..., rank % count * panels : (rank % count + 1) * panels]
+
+
+def finished(laws: Sequence["Family"], terms: Nodes, sizes: Nodes) -> Array:
+    """1, or NaN if the terms of an integral still count at the outermost nodes, beside `sizes`."""
+    if laws[0]._is_discrete:
+        return jnp.ones_like(terms[..., 0])
+    outermost = sum(jnp.abs(nodes_of_rank(laws, terms, rank)).sum(-1) for rank in (0, -1))
+    whole = jnp.sum(jnp.abs(terms) + jnp.abs(sizes), axis=-1)
+    return jnp.where(outermost > _TOLERANCE * whole, jnp.nan, 1)
+
+
+def _have_atoms(laws: Sequence["Family"]) -> bool:
+    return any(law._has_atoms for law in laws)
+
+
 def _on_nodes(laws: Sequence["Family"], points: Points | None) -> tuple[Nodes, ...]:
     x, weights = _counted(laws) if points is None else _between(laws, points)
     logs = [law._log_density(x) for law in laws]
-    if any(law._has_atoms for law in laws):  # beside a probability, a density counts for nothing
+    if _have_atoms(laws):  # beside a probability, a density counts for nothing
         pairs = zip(laws, logs, strict=True)
         logs = [
             jnp.where(law._is_atom(x) == _is_atom(laws, x), own, -jnp.inf) for law, own in pairs
         ]
     for own in logs:  # a node that was rounded onto a pole
         weights = jnp.where(own == jnp.inf, 0, weights)
+    for own in logs:  # no node comes close to a pole that is not at 0
+        lost = jnp.abs(jnp.sum(weights * jnp.exp(jnp.where(weights == 0, 0, own)), axis=0) - 1)
+        weights = weights * jnp.where(lost < _TOLERANCE, 1, jnp.nan)
     logs = [jnp.where(weights == 0, -jnp.inf, own) for own in logs]
     return tuple(jnp.moveaxis(own, 0, -1) for own in (x, weights, *logs))
 
@@ -60,7 +84,7 @@ def _between(laws: Sequence["Family"], points: Points) -> tuple[Points, Points]:
     position, weight = (jnp.expand_dims(own, range(1, edges.ndim + 1)) for own in rule)
     x, slope = panel_nodes(edges[:-1], edges[1:], reach_of(points), position)
     x, weights = (jax.lax.collapse(own, 0, 2) for own in (x, slope * weight))
-    if not any(law._has_atoms for law in laws):
+    if not _have_atoms(laws):
         return x, weights
     is_new = jnp.concatenate([jnp.ones_like(edges[:1], bool), edges[1:] > edges[:-1]])
     weights = [jnp.where(_is_atom(laws, x), 0, weights), is_new & _is_atom(laws, edges)]

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from ..forecasts import Data, Shape, as_data, shape_of
+from ..forecasts import Data, Requirement, Shape, as_data, shape_of
 from ..numerics.special import clamp, log1mexp, log_or_least
 from ._family import Family, Needs
 from ._location_scale import at_the_ends
@@ -64,6 +64,10 @@ class Distribution(Family):
     def placeholder(self) -> Self:
         return jax.tree.map(lambda leaf: jnp.full_like(leaf, 0.5), self)
 
+    def requirements(self, outcome: Array, eps: float) -> Needs:
+        least, greatest = _ends(self)
+        return [Requirement("obj", "have a support that is not empty", least > greatest, greatest)]
+
     def _smoothness_requirements(self) -> Needs | None:
         return None if self._is_discrete else []
 
@@ -89,10 +93,21 @@ class Distribution(Family):
 
         return end("lower_bound", -math.inf), end("upper_bound", math.inf)
 
-    def _kinks(self) -> list[Array]:
+    def _further_guides(self) -> list[Array]:
         # An object need not say where its support ends.
         eps = float(jnp.finfo(self.parameters[0].dtype).eps)
         return [fixed_quantiles(self, eps, -eps)]
+
+    @per_case
+    def _error_and_spread(self, outcome: Batch) -> Pair:
+        # A cdf rounds to 1 long before a heavy tail stops counting, so the object's word is better.
+        try:
+            mean, variance = (
+                self._each_case(lambda o, _, i=i: _own_moments(o)[i], outcome) for i in (0, 1)
+            )
+        except (AttributeError, NotImplementedError):
+            return super()._error_and_spread(outcome)
+        return outcome - mean, jnp.sqrt(variance)
 
     @per_case
     def _log_density(self, x: Batch) -> Batch:
@@ -105,10 +120,35 @@ class Distribution(Family):
     @per_case
     def _log_tails(self, x: Batch) -> Pair:
         least, greatest = self._support()
-        cdf = self._each_case(lambda obj, x: obj.cdf(x), jnp.floor(x) if self._is_discrete else x)
+        cdf = _finite_slopes(self._each_case(_cdf, jnp.floor(x) if self._is_discrete else x))
+        # Where the object does not state an end of its support, its cdf is NaN beyond it.
+        far = jnp.finfo(x.dtype).max ** 0.25
+        ends_below, ends_above = (jnp.isnan(self._each_case(_cdf, own)) for own in (-far, far))
+        cdf = jnp.where(jnp.isnan(cdf) & (ends_below != ends_above), ends_above, cdf)
         lower = log_or_least(clamp(cdf, 0, 1))
         is_under = x < least if self._is_discrete else x <= least
         return at_the_ends(is_under, x >= greatest, lower, log1mexp(lower))
+
+
+_ends = per_case(Distribution._support)
+
+
+def _cdf(obj: Any, x: Array) -> Array:
+    return obj.cdf(x)
+
+
+@jax.custom_jvp
+def _finite_slopes(x: Array) -> Array:
+    """Autodiff of a smooth cdf may give infinity at single points, as of Student's t at 0."""
+    return x
+
+
+_finite_slopes.defjvps(lambda tangent, *_: jnp.where(jnp.isfinite(tangent), tangent, 0))
+
+
+def _own_moments(obj: Any) -> tuple[Any, Any]:
+    mean, variance = (own() if callable(own) else own for own in (obj.mean, obj.variance))
+    return mean, variance
 
 
 class _Rebuild(eqx.Module):
@@ -129,7 +169,10 @@ def _is_number(leaf: Any) -> bool:
 def _with_batch(array: Data, batch: Shape) -> Data:
     """Axes beyond those of the batch, such as a mixture's components, belong to each case."""
     shape = shape_of(array)
-    full = batch + shape[len(batch) :]
+    fits = all(
+        own in (1, size) for own, size in zip(shape[: len(batch)][::-1], batch[::-1], strict=False)
+    )
+    full = batch + (shape[len(batch) :] if fits else shape)
     if shape == full:
         return array
     return (jnp if isinstance(array, jax.Array) else np).broadcast_to(array, full)

@@ -14,7 +14,7 @@ from ..forecasts import Data, Forecast, Requirement, Shape, as_data, domains_of,
 from ..numerics.special import exp_or_zero, log1mexp, log_add
 from . import _integrals, _inversion
 from ._density_nodes import Nodes, density_nodes
-from ._parameters import rebuilt
+from ._parameters import as_shape, rebuilt
 from ._per_case import Batch, Pair, per_case
 
 Needs = list[Requirement]
@@ -45,7 +45,7 @@ class Family(Forecast):
 
     def sample(self, key: PRNGKeyArray, shape: int | Shape = ()) -> Array:
         """Draws of shape `[*shape, *batch]`. They are quantiles, and so differentiable."""
-        shape = (shape,) if isinstance(shape, int) else tuple(shape)
+        shape = as_shape(shape)
         dtype = jnp.promote_types(jnp.result_type(*jax.tree.leaves(self), float), jnp.float32)
         uniform = jax.random.uniform(key, shape + self.batch_shape, dtype)
         return self.quantile(uniform + jnp.finfo(dtype).eps / 2)  # off both ends of the support
@@ -66,6 +66,15 @@ class Family(Forecast):
         return [
             Requirement(n, own.need, own.excludes(x), x) for n, own, x in fields if own.excludes
         ]
+
+    def snapped(self, outcome: Array) -> Array:
+        ends = (end + jnp.zeros_like(outcome) for end in self._support())
+        for point in (*ends, *([self._nearest_atom(outcome)] if self._has_atoms else [])):
+            is_on_it = point.astype(jnp.float32) == outcome.astype(jnp.float32)
+            outcome += jax.lax.stop_gradient(
+                jnp.where(is_on_it & jnp.isfinite(point), point - outcome, 0)
+            )
+        return outcome
 
     def placeholder(self) -> Self:
         inner = {name: own.placeholder() for name, own in vars(self).items() if _is_family(own)}
@@ -127,6 +136,17 @@ class Family(Forecast):
         """Points inside the support where quadrature should break, each `[count, *batch]`."""
         return []
 
+    def _further_guides(self) -> list[Array]:
+        """Likewise, points that show a scale which the quantiles miss."""
+        return []
+
+    def _measured_from(self, point: Batch) -> tuple["Family", Any]:
+        """A law whose density and smaller tail are this one's times a constant, and its logarithm.
+
+        The constant keeps their logarithms small beyond `point`, so that differences keep digits.
+        """
+        return self, 0.0
+
     def _prepared(self) -> "Family":
         """The same law, in a form that has done what many evaluations of its tails would repeat."""
         return self
@@ -172,7 +192,12 @@ def _is_family(value: Any) -> bool:
 
 def _lacks_moment(family: Family, order: int) -> list[Any]:
     sides = family._moment_requirements(order)
-    return [functools.reduce(jnp.logical_or, (r.violated for r in side), False) for side in sides]
+    return [
+        functools.reduce(
+            jnp.logical_or, (r.violated.any(-1) if r.per_entry else r.violated for r in side), False
+        )
+        for side in sides
+    ]
 
 
 @per_case

@@ -11,7 +11,7 @@ from jaxtyping import Array
 
 from ..kernels import on_chosen_cases
 from ..numerics.special import clamp, double_exponential_rule, exp_or_zero, log_add, panel_nodes
-from ._density_nodes import density_nodes
+from ._density_nodes import density_nodes, nodes_of_rank
 from ._panels import Points, bulk_of, centred, reach_of, with_cut
 from ._per_case import Batch, Pair, huge_per_case
 
@@ -170,14 +170,10 @@ def _log_power_integral(family: "Family", gamma: Batch) -> Batch:
     weights, log_density = density_nodes(family)
     terms = jnp.where(weights > 0, gamma[..., None] * log_density, -jnp.inf)
     top = jax.lax.stop_gradient(terms.max(-1))
-    terms = jnp.moveaxis(weights * exp_or_zero(terms - top[..., None]), -1, 0)
-    total, rule = terms.sum(0), double_exponential_rule(terms.dtype)
+    terms = weights * exp_or_zero(terms - top[..., None])
+    total, rule = terms.sum(-1, keepdims=True), double_exponential_rule(terms.dtype)
     # A power of a pole, or of a heavy tail, goes on beyond the first and last nodes of its panel.
-    panels = (len(terms) - family._has_atoms) // (len(rule.weight) + family._has_atoms)
-
-    def at_node(i: int) -> Array:
-        return terms[i * panels : (i + 1) * panels] / rule.weight[i]
-
-    ends = (1, 0), (len(rule.weight) - 2, len(rule.weight) - 1)
-    rest = sum(_beyond_the_nodes(total, *map(at_node, end)).sum(0) for end in ends)
-    return top + jnp.log(total + rest)
+    for ranks in (1, 0), (-2, -1):
+        outermost = (nodes_of_rank([family], terms, i) / rule.weight[i] for i in ranks)
+        total += _beyond_the_nodes(total, *outermost).sum(-1, keepdims=True)
+    return top + jnp.log(total[..., 0])

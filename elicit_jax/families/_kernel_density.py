@@ -39,10 +39,13 @@ def kernel_density(
 
 
 def _bandwidth(ensemble: Ensemble, _dummy: Array, omit_nan: bool) -> Array:
+    if not omit_nan:  # the member itself spoils its case. From here it could spoil a masked one.
+        ensemble = Ensemble(jnp.nan_to_num(ensemble.members, posinf=0, neginf=0))
     members, weights = ensemble.empirical_law(omit_nan)
     count = jnp.sum(weights > 0, axis=-1).astype(members.dtype)
     gaps = members - jnp.sum(weights * members, axis=-1, keepdims=True)
-    deviation = jnp.sqrt(jnp.sum(weights * gaps * gaps, axis=-1) * count / (count - 1))
+    variance = jnp.sum(weights * gaps * gaps, axis=-1) * count / (count - 1)
+    deviation = jnp.where(variance == 0, 0, jnp.sqrt(jnp.where(variance == 0, 1, variance)))
     quantile = jnp.nanquantile if omit_nan else jnp.quantile
     low, high = quantile(ensemble.members, jnp.array([0.25, 0.75], members.dtype), axis=-1)
     spread = jnp.where(high > low, jnp.minimum(deviation, (high - low) / 1.34), deviation)

@@ -10,12 +10,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from ..forecasts import SHARES, Data, Requirement, Shape, parameter
-from ..numerics import divide
+from ..forecasts import SHARES, Data, Requirement, Shape, common_batch_shape, parameter
+from ..numerics import divide, times
 from ._bounded import check_base
 from ._family import Family, Needs
 from ._normal import Normal
-from ._panels import landmarks
+from ._panels import corners, guides
 from ._parameters import rebuilt, shared_with
 from ._per_case import Batch, Pair
 
@@ -75,7 +75,10 @@ class Mixture(Family):
         return None if needs is None else _of_components(needs)
 
     def _moment_requirements(self, order: int) -> tuple[Needs, Needs]:
-        lower, upper = map(_of_components, self.components._moment_requirements(order))
+        lower, upper = (
+            [need._replace(violated=need.violated & (self.weights > 0)) for need in needs]
+            for needs in map(_of_components, self.components._moment_requirements(order))
+        )
         return lower, upper
 
     def likely_outcome(self) -> Data:
@@ -89,11 +92,19 @@ class Mixture(Family):
 
     def _support(self) -> Pair:
         least, greatest = map(self._each, self.components._support())
-        return _pick(least, least), _pick(greatest, -greatest)
+        return self._pick(least, least), self._pick(greatest, -greatest)
 
     def _kinks(self) -> list[Array]:
-        points = jnp.moveaxis(landmarks(self.components), -1, 0)
-        return [jax.lax.collapse(points, 0, 2)]
+        return [jax.lax.collapse(jnp.moveaxis(corners(self.components), -1, 0), 0, 2)]
+
+    def _further_guides(self) -> list[Array]:
+        return [jax.lax.collapse(jnp.moveaxis(guides(self.components), -1, 0), 0, 2)]
+
+    def _pick(self, values: Components, cost: Components) -> Batch:
+        """The value of least cost among the components that have weight."""
+        cost = jnp.where(self.weights > 0, jnp.minimum(cost, jnp.finfo(cost.dtype).max), jnp.inf)
+        is_best = jnp.arange(cost.shape[-1]) == jnp.argmin(cost, axis=-1, keepdims=True)
+        return jnp.where(is_best, values, 0).sum(-1)
 
     def _moved(self, origin: Batch) -> Self | None:
         components = self.components._moved(origin[..., None])
@@ -101,11 +112,11 @@ class Mixture(Family):
 
     def _nearest_atom(self, x: Batch) -> Batch:
         atoms = self._each(self.components._nearest_atom(x[..., None]))
-        return _pick(atoms, jnp.abs(atoms - x[..., None]))
+        return self._pick(atoms, jnp.abs(atoms - x[..., None]))
 
     def _next_atom(self, x: Batch) -> Batch:
         atoms = self._each(self.components._next_atom(x[..., None]))
-        return _pick(atoms, atoms)
+        return self._pick(atoms, atoms)
 
     def _groups(self) -> list[tuple[Family, Components]]:
         """Components and their shares: one by one if they are few, so that XLA fuses the sums."""
@@ -138,7 +149,12 @@ class Mixture(Family):
 
     def _error_and_spread(self, outcome: Batch) -> Pair:
         # About a point near the mean, so that no offset cancels, and in a unit that keeps range.
-        shares, moments = self._shares(), self.components._error_and_spread
+        shares = self._shares()
+
+        def moments(at: Components) -> list[Components]:
+            found = self.components._error_and_spread(at)
+            return [jnp.where((shares == 0) & ~jnp.isfinite(own), 0, own) for own in found]
+
         origin = -jax.lax.stop_gradient((shares * moments(jnp.zeros_like(shares))[0]).sum(-1))
         errors, spreads = moments(origin[..., None])
         error = jnp.sum(shares * errors, axis=-1)
@@ -152,7 +168,7 @@ class Mixture(Family):
         if not isinstance(self.components, Normal):
             return super()._crps(outcome)
         groups = self._groups()
-        own = sum(shares * laws._crps(outcome[..., None]) for laws, shares in groups)
+        own = sum(times(shares, laws._crps(outcome[..., None])) for laws, shares in groups)
         if len(groups) > 1:
             pairs = itertools.combinations(groups, 2)
             return (own - sum(itertools.starmap(_disagreement, pairs)))[..., 0]  # pyright: ignore
@@ -173,7 +189,12 @@ class Mixture(Family):
 def _disagreement(first: Any, second: Any) -> Components:
     """`v w ∫ (F - G)²` for two normal laws with their shares. A mixture gains this on each pair."""
     (a, v), (b, w) = first, second
-    joint = jnp.hypot(a.scale, b.scale)
+    # `hypot` has the wrong second derivative where its arguments are equal.
+    unit = jax.lax.stop_gradient(jnp.maximum(a.scale, b.scale))
+    first, second = (
+        jnp.where(unit == 0, 1, s) / jnp.where(unit == 0, 1, unit) for s in (a.scale, b.scale)
+    )
+    joint = unit * jnp.sqrt(first**2 + second**2)
     return v * w * (Normal(a.loc, joint)._crps(b.loc) + (joint - a.scale - b.scale) / np.pi**0.5)
 
 
@@ -190,12 +211,6 @@ def _log_mean(groups: list[tuple[Components, Components]]) -> Batch:
     return jnp.where(is_decided, top, top + jnp.log(total))[..., 0]
 
 
-def _pick(values: Components, cost: Components) -> Batch:
-    """The value of least cost."""
-    is_best = jnp.arange(cost.shape[-1]) == jnp.argmin(cost, axis=-1, keepdims=True)
-    return jnp.where(is_best, values, 0).sum(-1)
-
-
 def _of_components(needs: Needs) -> Needs:
     flat = (
         n._replace(violated=n.violated.any(-1), values=n.values.min(-1)) if n.per_entry else n
@@ -210,8 +225,8 @@ def _stacked(forecasts: Sequence[Family]) -> Family:
     if len({jax.tree.structure(forecast) for forecast in forecasts}) != 1:
         given = ", ".join(type(forecast).__name__ for forecast in forecasts)
         raise TypeError(f"`components` must be of one family, given alike, got [{given}].")
-    widest = max(forecasts, key=lambda forecast: len(forecast.batch_shape))
-    like = np.broadcast_to(False, widest.batch_shape) if widest.batch_shape else False
+    batch = common_batch_shape({f"components[{i}]": f.batch_shape for i, f in enumerate(forecasts)})
+    like = np.broadcast_to(False, batch) if batch else False
     forecasts = [shared_with(forecast, components=like)[0] for forecast in forecasts]
     on_device = any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(forecasts))
     axis = len(forecasts[0].batch_shape)

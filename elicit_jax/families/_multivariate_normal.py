@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from ..contract import Formula, score_cases
 from ..forecasts import (
     REAL,
     Data,
@@ -23,7 +24,7 @@ from ..forecasts import (
     shape_of,
 )
 from ..kernels import whitening
-from ._parameters import rebuilt
+from ._parameters import as_shape, rebuilt
 from ._per_case import Batch, Pair
 
 Vector = Float[Array, "*batch d"]
@@ -83,17 +84,17 @@ class MultivariateNormal(Forecast):
         return 1
 
     def mean(self) -> Data:
-        return self.loc
+        return score_cases(_MEAN, self, self.loc, None)
 
     def variance(self) -> Data:
         """Of each coordinate."""
-        return self.covariance.diagonal(0, -2, -1)
+        return score_cases(_VARIANCE, self, self.loc, None)
 
     def sample(self, key: PRNGKeyArray, shape: int | Shape = ()) -> Array:
         """Draws of shape `[*shape, *batch, d]`, differentiable in the parameters."""
-        shape = (shape,) if isinstance(shape, int) else tuple(shape)
-        loc, covariance = (jnp.asarray(for_jax(a)) * 1.0 for a in (self.loc, self.covariance))
-        return jax.random.multivariate_normal(key, loc, covariance, shape + self.batch_shape)
+        matrix = score_cases(_ROOT, self, self.loc, None)
+        noise = jax.random.normal(key, (*as_shape(shape), *self.loc.shape, 1))
+        return for_jax(self.loc) + jnp.sum(for_jax(matrix) * noise.mT, axis=-1)
 
     def check_outcome(self, shape: Shape) -> None:
         if shape[-1:] != self.loc.shape[-1:]:
@@ -129,7 +130,8 @@ class MultivariateNormal(Forecast):
     def _distance_and_log_determinant(self, outcome: Vector) -> Pair:
         matrix, log_determinant = self._whitening()
         whitened = _product("...d,...de->...e", outcome - self.loc, matrix)
-        return jnp.sum(whitened**2, axis=-1), log_determinant
+        is_endless = jnp.isinf(outcome - self.loc).any(-1) & ~jnp.isnan(self.loc).any(-1)
+        return jnp.where(is_endless, jnp.inf, jnp.sum(whitened**2, axis=-1)), log_determinant
 
     def _log_density(self, outcome: Vector) -> Batch:
         constant = outcome.shape[-1] * math.log(2 * math.pi)
@@ -150,3 +152,22 @@ def _spread(array: Data, like: Data) -> Data:
     if isinstance(array, jax.Array) or isinstance(like, jax.Array):
         return for_jax(array) + jnp.zeros_like(like, bool)  # which takes on its sharding too
     return np.broadcast_to(array, shape)
+
+
+def _unless_singular(law: MultivariateNormal, values: Vector) -> Vector:
+    return values + 0 * law._whitening()[1][..., None]
+
+
+_KINDS = (MultivariateNormal,)
+_MEAN = Formula("mean", lambda law, _: _unless_singular(law, law.loc), _KINDS)
+_VARIANCE = Formula(
+    "variance",
+    lambda law, _: _unless_singular(law, (law.covariance * law._identity()).sum(-1)),
+    _KINDS,
+)
+# `C W` is a root of `C`, since `W Wᵀ` is its inverse.
+_ROOT = Formula(
+    "sample",
+    lambda law, _: _product("...ij,...jk->...ik", law.covariance, law._whitening()[0]),
+    _KINDS,
+)

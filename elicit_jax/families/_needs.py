@@ -9,11 +9,14 @@ from ._density_nodes import MOST_COUNTED_NODES
 from ._family import Family, Needs
 from ._integrals import MOST_ATOMS
 
+_INTEGRABLE = (
+    "have an integral that quadrature can finish in this precision, "
+    "but a pole or a tail makes it infinite or nearly so"
+)
 
-def density_requirements(forecast: Forecast, outcome: Array, *_options: object) -> Needs:
-    if not isinstance(forecast, Family):
-        return []
-    return forecast._density_requirements() + _countable(forecast, outcome)
+
+def density_requirements(forecast: Forecast, *_others: object) -> Needs:
+    return forecast._density_requirements() if isinstance(forecast, Family) else []
 
 
 def moment_requirements(forecast: Forecast, outcome: Array, order: int) -> Needs:
@@ -21,18 +24,34 @@ def moment_requirements(forecast: Forecast, outcome: Array, order: int) -> Needs
         return []
     lower, upper = forecast._moment_requirements(order)
     spread = forecast._density_requirements() if order > 1 else []
+    is_summed = forecast._is_discrete and not isinstance(forecast, Counts)
     return (
         lower
         + upper
         + spread
-        + ([] if isinstance(forecast, Counts) else _countable(forecast, outcome))
+        + (_unless_nan(forecast, outcome, _span(MOST_ATOMS)) if is_summed else [])
     )
 
 
-def _countable(family: Family, outcome: Array) -> Needs:
-    """A discrete law that is valid and whole scores NaN only if it has too many atoms to sum."""
-    if not family._is_discrete:
+def power_requirements(forecast: Forecast, outcome: Array, *_options: object) -> Needs:
+    if not isinstance(forecast, Family):
         return []
-    need = f"span at most {MOST_ATOMS} values ({MOST_COUNTED_NODES} for an entropy of your own)"
-    is_whole, centre = ~family.has_missing() & ~jnp.isnan(outcome), family.likely_outcome()
-    return [Requirement("forecast", need, is_whole, centre, gives_nan=True)]
+    need = _span(MOST_ATOMS) if forecast._is_discrete else _INTEGRABLE
+    return forecast._density_requirements() + _unless_nan(forecast, outcome, need)
+
+
+def quadrature_requirements(law: Family, forecast: Forecast, outcome: Array) -> Needs:
+    """For an integral over the nodes of `law`, which is the forecast or a part of it."""
+    return _unless_nan(
+        forecast, outcome, _span(MOST_COUNTED_NODES) if law._is_discrete else _INTEGRABLE
+    )
+
+
+def _span(most: int) -> str:
+    return f"span at most {most} values for this"
+
+
+def _unless_nan(forecast: Forecast, outcome: Array, need: str) -> Needs:
+    """The reason that is left for a NaN, where the data is valid and nothing is missing."""
+    is_whole = ~forecast.has_missing() & jnp.isfinite(outcome)
+    return [Requirement("forecast", need, is_whole, None, gives_nan=True)]

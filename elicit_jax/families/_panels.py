@@ -27,15 +27,29 @@ def fixed_quantiles(family: "Family", *tails: float) -> Points:
 def bulk_of(family: "Family") -> Points:
     """The first and the last atom that matter in a sum."""
     negligible = float(jnp.finfo(family._zeros().dtype).eps) / 4096
-    return fixed_quantiles(family, negligible, -negligible)
+    first, last = fixed_quantiles(family, negligible, -negligible)
+    return jnp.stack([first, jax.lax.stop_gradient(family._next_atom(last))])  # for its gradient
+
+
+def guides(family: "Family") -> Points:
+    """The median, two far quantiles, and further points that show the law's scales."""
+    return jnp.concatenate([fixed_quantiles(family, 0.5, 1e-3, -1e-3), *family._further_guides()])
+
+
+def corners(family: "Family") -> Points:
+    """The ends of the support, and the kinks. They move with the parameters."""
+    ends = jnp.stack([family._zeros() + end for end in family._support()])
+    return jnp.concatenate([ends, *(clamp(points, *ends) for points in family._kinks())])
 
 
 def landmarks(family: "Family") -> Points:
-    """The median, then in no order the ends, two far quantiles and the kinks."""
-    quantiles = fixed_quantiles(family, 0.5, 1e-3, -1e-3)
-    least, greatest = (jnp.zeros_like(quantiles[:1]) + end for end in family._support())
-    kinks = (clamp(points, least, greatest) for points in family._kinks())
-    return jnp.concatenate([quantiles, least, greatest, *kinks])
+    """The guides, in their order, and then the corners."""
+    moving = corners(family)
+    fixed = jax.lax.stop_gradient(clamp(guides(family), moving[0], moving[1]))
+    # A guide on a corner must move with it, or the empty panel between them would undo its move.
+    is_on = fixed[:, None] == moving
+    first = jnp.take_along_axis(moving, is_on.argmax(1), axis=0)
+    return jnp.concatenate([jnp.where(is_on.any(1), first, fixed), moving])
 
 
 def centred(family: "Family") -> tuple["Family", Batch, Points]:
@@ -44,7 +58,8 @@ def centred(family: "Family") -> tuple["Family", Batch, Points]:
     Nodes near a large offset would be rounded to a coarse grid.
     """
     points = landmarks(family)
-    origin = jnp.where(jnp.abs(points[0]) > 4 * (points[2] - points[1]), points[0], 0)
+    median, low, high = jax.lax.stop_gradient(points[:3])
+    origin = jnp.where(jnp.abs(median) > 4 * (high - low), median, 0)
     moved = family._moved(origin)
     if moved is None:
         return family, jnp.zeros_like(origin), points

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..forecasts import REAL, Data, Domain, Forecast, as_data, shape_of, share_batch
+from ..forecasts import REAL, Data, Domain, Forecast, Shape, as_data, shape_of, share_batch
 
 M = TypeVar("M", bound=Forecast)
 
@@ -56,3 +56,7 @@ def rebuilt(forecast: M, **fields: Any) -> M:
     return eqx.tree_at(
         lambda own: [getattr(own, n) for n in fields], forecast, list(fields.values())
     )
+
+
+def as_shape(shape: int | Shape) -> Shape:
+    return tuple(map(int, np.atleast_1d(shape)))

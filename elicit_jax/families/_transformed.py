@@ -70,27 +70,37 @@ class Transformed(Family):
     def likely_outcome(self) -> Data:
         return self._forward(jnp.asarray(self.base.likely_outcome()))
 
-    def _forward(self, x: Array) -> Array:
-        """`fn`, with limits that have no derivative at the infinities."""
-        y = call_isolated(self.fn, x).astype(x.dtype)
-        limit = jax.lax.stop_gradient(jnp.where(jnp.isnan(y), x, y))
-        return jnp.where(jnp.isinf(x) | jnp.isinf(y), limit, y)
+    def _fn(self, x: Array) -> Array:
+        return call_isolated(self.fn, x).astype(x.dtype)
 
     def _slope(self, x: Array) -> Array:
-        return jax.jvp(self._forward, (x,), (jnp.ones_like(x),))[1]
+        return jax.jvp(self._fn, (x,), (jnp.ones_like(x),))[1]
+
+    def _forward(self, x: Array) -> Array:
+        """`fn`, with its limits at the infinities, and no derivative where that is not finite."""
+
+        def value(x: Array) -> Array:
+            y, far = self._fn(x), jnp.sign(x) * _far(x)
+            limit = jnp.where(self._fn(far) == self._fn(far / 2), self._fn(far), x)
+            return jnp.where(jnp.isinf(x) & jnp.isnan(y), limit, y)
+
+        return with_slopes(value, lambda _, x: [_or_zero(self._slope(x))])(x)
 
     def _backward(self, y: Batch) -> Batch:
-        if self.inverse is not None:
-            return call_isolated(self.inverse, y).astype(y.dtype)
+        """The greatest point of the base that maps to at most `y`."""
 
         def search(y: Batch, least: Batch, greatest: Batch) -> Batch:
-            # Where `fn` overflows to NaN it is taken to be far out.
-            return first_where(
-                lambda x: jnp.where(jnp.isnan(v := self._forward(x)), x, v) >= y, least, greatest
+            if self.inverse is not None:
+                return call_isolated(self.inverse, y).astype(y.dtype)
+            # A function that is NaN at infinity overflows on the way there.
+            least, greatest = (
+                jnp.where(jnp.isnan(self._fn(end)), jnp.sign(end) * _far(end), end)
+                for end in (least, greatest)
             )
+            return 0 - first_where(lambda x: self._fn(0 - x) <= y, -greatest, -least)
 
         ends = (jax.lax.stop_gradient(end + jnp.zeros_like(y)) for end in self.base._support())
-        return with_slopes(search, lambda x, *_: [1 / self._slope(x)])(y, *ends)
+        return with_slopes(search, lambda x, *_: [_or_zero(1 / self._slope(x))])(y, *ends)
 
     def _support(self) -> tuple[Any, Any]:
         least, greatest = (self._forward(self._zeros() + end) for end in self.base._support())
@@ -98,6 +108,9 @@ class Transformed(Family):
 
     def _kinks(self) -> list[Array]:
         return [self._forward(points) for points in self.base._kinks()]
+
+    def _further_guides(self) -> list[Array]:
+        return [self._forward(points) for points in self.base._further_guides()]
 
     def _in_base(self, y: Batch) -> Batch:
         """The point of the base behind `y`. Rounding in `fn` must not move it off an atom."""
@@ -125,6 +138,7 @@ class Transformed(Family):
         value = jnp.where(self.base._is_atom(behind), own, own - jnp.log(self._slope(behind)))
         slack = 4 * jnp.finfo(x.dtype).eps * jnp.abs(x)
         is_outside = (x + slack < least) | (x - slack > greatest) | (own == -jnp.inf)
+        is_outside |= (x <= least) & jnp.isinf(self.base._support()[0])
         return jnp.where(is_outside | jnp.isinf(x), -jnp.inf, value)
 
     @per_case
@@ -140,12 +154,25 @@ class Transformed(Family):
 _behind = per_case(Transformed._in_base)
 
 
+def _far(like: Array) -> float:
+    """Its square is still finite."""
+    return float(jnp.finfo(like.dtype).max) ** 0.4
+
+
+def _or_zero(slope: Array) -> Array:
+    return jnp.where(jnp.isfinite(slope), slope, 0)
+
+
 @per_case
 def _trend(family: Transformed) -> tuple[Batch, Batch, Array]:
     """Whether `fn` falls or is flat among some quantiles of the base, as 0 or 1, and its values."""
     x = fixed_quantiles(family.base, *_CHECKED_LEVELS)
     y, slope = family._forward(x), family._slope(x)
-    is_lost = jnp.isnan(y) & ~jnp.isnan(x)
-    falls = (y[1:] < y[:-1]).any(0) | ((slope < 0) | is_lost).any(0)
-    is_flat = ((slope[1:] == 0) & (slope[:-1] == 0) & (x[1:] > x[:-1])).any(0)
-    return falls.astype(x.dtype), is_flat.astype(x.dtype), jnp.moveaxis(y, 0, -1)
+    falls = (y[1:] < y[:-1]).any(0) | ((slope < 0) | jnp.isnan(y)).any(0)
+    is_flat = (slope[1:] == 0) & (slope[:-1] == 0) & (x[1:] > x[:-1])
+    # A flat part is an atom, which quadrature can allow for only at an end.
+    least, greatest = family._support()
+    falls |= (y[0] < least) | (y[-1] > greatest) | jnp.isnan(least) | jnp.isnan(greatest)
+    falls |= (is_flat & (y[1:] > least) & (y[:-1] < greatest)).any(0) & (not family._is_discrete)
+    falls &= ~family.has_missing()
+    return falls.astype(x.dtype), is_flat.any(0).astype(x.dtype), jnp.moveaxis(y, 0, -1)

@@ -100,7 +100,11 @@ class Truncated(Bounded):
         return Line(low - slope * under, high - slope * over, slope)
 
     def _window(self) -> Window:
-        return window_of(self.base, self.lower, self.upper)
+        return window_of(self._measured()[0], self.lower, self.upper)
+
+    def _measured(self) -> tuple[Family, Any]:
+        """The base times a constant that suits the window, and the constant's logarithm."""
+        return self.base._measured_from(clamp(self.base.likely_outcome(), *self._bounds()))
 
     def _prepared(self) -> "Truncated":
         return _Prepared(self)
@@ -108,7 +112,7 @@ class Truncated(Bounded):
     @per_case
     def _log_density(self, x: Batch) -> Batch:
         lower, upper = self._bounds()
-        inner = self.base._log_density(x) - log_kept(self)
+        inner = self._measured()[0]._log_density(x) - log_kept(self)
         inner = jnp.where((x < lower) | (x > upper), -jnp.inf, inner)
         if not self._weighted_ends():
             return inner
@@ -122,10 +126,11 @@ class Truncated(Bounded):
     def _log_tails(self, x: Batch) -> Pair:
         window, (least, greatest) = self._window(), self._support()
         (lower, upper), inside = self._bounds(), clamp(x, *self._bounds())
-        here = Edge(inside, *self.base._log_tails(inside))
+        base = self._measured()[0]
+        here = Edge(inside, *base._log_tails(inside))
         tails = [
-            log_between(self.base, Edge(lower, *window.at_lower), here) - window.log_kept,
-            log_between(self.base, here, Edge(upper, *window.at_upper)) - window.log_kept,
+            log_between(base, Edge(lower, *window.at_lower), here) - window.log_kept,
+            log_between(base, here, Edge(upper, *window.at_upper)) - window.log_kept,
         ]
         if self._weighted_ends():
             share = self._inner_share()

@@ -3,6 +3,7 @@
 import math
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 
 from ..numerics.special import log1mexp, log_add, log_or_least
@@ -54,7 +55,12 @@ def log_kept(family: Any) -> Batch:
     near = jnp.where(low < 0, 1 - near if base._is_symmetric else 1, near)
     is_sound = (16 * (near - far) > near) & (near > 1e-6) | jnp.isnan(near - far)
     cost = jnp.where(is_sound & ~(high < 0), -jnp.log(jnp.minimum(near - far, 1)), -1)
-    return -in_blocks(lambda own: -own._window().log_kept, family, known=cost)
+
+    def careful(own: Any) -> Batch:
+        return own._window().log_kept
+
+    found = in_blocks(careful, family, known=jax.lax.stop_gradient(cost))
+    return jnp.where(cost < 0, found, family._measured()[1] - cost)
 
 
 def log_between(base: Family, start: Edge, stop: Edge) -> Batch:

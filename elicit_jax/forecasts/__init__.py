@@ -14,6 +14,7 @@ from ._categorical import Categorical as Categorical
 from ._categorical import ClassForecast as ClassForecast
 from ._categorical import sum_tolerance as sum_tolerance
 from ._domains import COUNT as COUNT
+from ._domains import GIVEN as GIVEN
 from ._domains import NON_NEGATIVE as NON_NEGATIVE
 from ._domains import POSITIVE as POSITIVE
 from ._domains import PROBABILITY as PROBABILITY

@@ -20,8 +20,8 @@ class Requirement(NamedTuple):
     """Completes the sentence "`argument` must ..."."""
     violated: Array
     """Has the argument's batch axes, and its event axis if the condition is on single entries."""
-    values: Array
-    """What to show: the message quotes this at the first index where `violated` holds."""
+    values: Array | None
+    """The message quotes this, if given, at the first index where `violated` holds."""
     per_entry: bool = False
     """Whether `violated` has the event axis."""
     gives_nan: bool = False
@@ -64,6 +64,10 @@ class Forecast(eqx.Module):
         ndim = len(self.batch_shape)
         missing = (jnp.isnan(leaf).any(range(ndim, leaf.ndim)) for leaf in jax.tree.leaves(self))
         return functools.reduce(jnp.logical_or, missing)
+
+    def snapped(self, outcome: Array) -> Array:
+        """For float32 beside float64: outcomes that only rounding keeps off a bound, put on it."""
+        return outcome
 
     def placeholder(self) -> Self:
         """A valid forecast of the same shape, to stand in for masked cases."""

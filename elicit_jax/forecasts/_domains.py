@@ -25,6 +25,7 @@ class Domain:
 
 
 REAL = Domain("be a number", None, 0.0, jnp.positive, jnp.positive)
+GIVEN = Domain("be a number", None, 0.0)
 NON_NEGATIVE = Domain("not be negative", lambda x: x < 0, 0.25, jnp.log, jnp.exp)
 POSITIVE = Domain(
     "be positive and finite", lambda x: (x <= 0) | (x == jnp.inf), 3.0, jnp.log, jnp.exp
@@ -51,9 +52,9 @@ SHARES = dataclasses.replace(
 )
 
 
-def parameter(domain: Domain) -> Any:
+def parameter(domain: Domain, **options: Any) -> Any:
     """A field of a forecast whose entries lie in `domain`."""
-    return eqx.field(metadata={"domain": domain})
+    return eqx.field(metadata={"domain": domain}, **options)
 
 
 def domains_of(module: eqx.Module) -> dict[str, Domain]:

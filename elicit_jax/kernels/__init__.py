@@ -11,6 +11,7 @@ from ._crps import ensemble_crps_in_numpy as ensemble_crps_in_numpy
 from ._pairs import energy as energy
 from ._pairs import gaussian as gaussian
 from ._pairs import variogram as variogram
+from ._plain_pairs import euclidean_distance as euclidean_distance
 from ._plain_pairs import gaussian_distance as gaussian_distance
 from ._plain_pairs import heaviest_member as heaviest_member
 from ._plain_pairs import mean_distance as mean_distance

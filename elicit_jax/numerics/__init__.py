@@ -8,6 +8,7 @@ from ._indicators import differs as differs
 from ._indicators import exceeds as exceeds
 from ._isolation import call_isolated as call_isolated
 from ._isolation import fresh_view as fresh_view
+from ._isolation import outside_values as outside_values
 from ._pinball import pinball as pinball
 from ._pinball import times as times
 from ._weights import is_heaviest as is_heaviest

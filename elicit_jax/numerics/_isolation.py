@@ -1,4 +1,4 @@
-"""Calling users' functions in both of JAX's precisions.
+"""Calling users' functions in both of JAX's precisions, and as their surroundings change.
 
 JAX remembers its conversion of a NumPy array for as long as a traced program holds it, and reuses
 it whether or not x64 is on. A function that closes over a float64 array would therefore fail in
@@ -6,7 +6,9 @@ float32 once it had been traced in float64, and the other way round. So no progr
 original.
 """
 
-from collections.abc import Callable
+import numbers
+import types
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any
 
 import jax
@@ -33,3 +35,15 @@ def call_isolated(function: Callable[..., Any], *arguments: Any) -> Any:
 
     outputs = jax.core.eval_jaxpr(program.jaxpr, list(map(copied, program.consts)), *leaves)
     return jax.tree.unflatten(jax.tree.structure(shapes), outputs)
+
+
+def outside_values(leaves: Iterable[Any]) -> tuple[Hashable, ...]:
+    """The numbers that functions among the leaves read from globals or closures.
+
+    A cache key that holds them compiles anew when a loop changes one, where `jit` would go on with
+    the first.
+    """
+    functions = [leaf for leaf in leaves if type(leaf) is types.FunctionType]
+    named = (f.__globals__.get(name) for f in functions for name in f.__code__.co_names)
+    closed = (cell.cell_contents for f in functions for cell in f.__closure__ or ())
+    return tuple(own for own in (*named, *closed) if isinstance(own, numbers.Number))

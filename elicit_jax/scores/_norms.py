@@ -8,7 +8,7 @@ from typing import Any
 
 from ..contract import Formula, score_cases
 from ..entropies import Power, Pseudospherical, Quadratic, Spherical, entropy_loss
-from ..families import Family, density_requirements
+from ..families import Family, power_requirements
 from ..forecasts import ClassForecast, Data
 
 
@@ -41,7 +41,7 @@ def pseudospherical_score(
 
 
 def _formula(name: str, compute: Callable[..., Any]) -> Formula:
-    return Formula(name, compute, (ClassForecast, Family), density_requirements)
+    return Formula(name, compute, (ClassForecast, Family), power_requirements)
 
 
 _QUADRATIC = _formula("quadratic_score", lambda f, y: entropy_loss(f, y, Quadratic()))
