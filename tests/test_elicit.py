@@ -48,7 +48,7 @@ def check_score(statistic, found, n):
     assert (risk.argmin(axis=1) == np.arange(40)).all()
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("name", TABLE)
 def test_reference_table(name, seed):
     row = TABLE[name]

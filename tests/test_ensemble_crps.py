@@ -10,8 +10,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import elicit_jax as ej
 
-pytestmark = pytest.mark.optimised
-
 ESTIMATORS = {"ecdf": 0.0, "fair": 1.0, 0.9: 0.9}
 
 
@@ -118,6 +116,7 @@ def test_members_are_ranked_before_the_outcome_rounds_them_together(m):
 @pytest.mark.parametrize("estimator", ["ecdf", "fair"])
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize("place", [np.asarray, jnp.asarray])
+@pytest.mark.optimised
 def test_infinite_and_missing_members(m, estimator, weighted, place):
     members = np.tile(np.arange(m, dtype=np.float32), (7, 1))
     members[0, 0], members[1, 0], members[2, :2] = np.inf, -np.inf, (np.inf, np.nan)

@@ -10,7 +10,6 @@ import pytest
 
 import elicit_jax as ej
 
-pytestmark = pytest.mark.optimised
 CASES = [
     json.loads(line)
     for line in Path(__file__).with_name("hard_cases.jsonl").read_text().splitlines()
@@ -50,7 +49,9 @@ def prepare(case):
 
 
 @cases(lambda case: "value" in case)
-@pytest.mark.parametrize("mode", ["numpy", "eager", "jit"])
+@pytest.mark.parametrize(
+    "mode", ["numpy", "eager", pytest.param("jit", marks=pytest.mark.optimised)]
+)
 def test_value(case, mode):
     arrays, score = prepare(case)
     with jax.enable_x64(case["dtype"] == "float64" and mode != "numpy"):
@@ -64,7 +65,9 @@ def test_value(case, mode):
 
 
 @cases(lambda case: "grad" in case or "grad_finite" in case)
-@pytest.mark.parametrize("wrap", [lambda f: f, jax.jit], ids=["eager", "jit"])
+@pytest.mark.parametrize(
+    "wrap", [lambda f: f, pytest.param(jax.jit, marks=pytest.mark.optimised)], ids=["eager", "jit"]
+)
 def test_gradient(case, wrap):
     arrays, score = prepare(case)
     names = [*case.get("grad", []), *case.get("grad_finite", [])]

@@ -169,31 +169,30 @@ def test_one_missing_entry_reaches_its_case(pair):
 
 
 @every_pair
-@pytest.mark.parametrize("axis_type", [AxisType.Auto, AxisType.Explicit], ids=["auto", "explicit"])
-def test_sharded_batches_stay_sharded(pair, axis_type):
-    mesh = jax.make_mesh((4,), ("cases",), (axis_type,), devices=jax.devices("cpu"))
-    sharding = NamedSharding(mesh, PartitionSpec("cases"))
+def test_sharded_batches_stay_sharded(pair):
     data, keep = pair.draw(), np.arange(8) != 2
-    sharded, sharded_keep = jax.device_put((data, keep), sharding)
-    with jax.set_mesh(mesh):
-        compiled = with_gradient(pair).lower(sharded, where=sharded_keep).compile()
-        got = compiled(sharded, where=sharded_keep)
-    assert not COLLECTIVES.search(compiled.as_text())
-    assert got[0].sharding.is_equivalent_to(sharding, got[0].ndim)
-    jax.tree.map(
-        lambda a, b: assert_allclose(a, b, **CLOSE), got, with_gradient(pair)(data, where=keep)
-    )
-    with jax.set_mesh(mesh):
-        mapped = jax.vmap(pair.score)(*pair.split(sharded))
-    for value in [mapped, pair(sharded)]:
-        assert value.sharding.is_equivalent_to(sharding, value.ndim)
-        assert_allclose(value, pair(data), **CLOSE)
+    want = with_gradient(pair)(data, where=keep)
+    for axis_type in [AxisType.Auto, AxisType.Explicit]:
+        mesh = jax.make_mesh((4,), ("cases",), (axis_type,), devices=jax.devices("cpu"))
+        sharding = NamedSharding(mesh, PartitionSpec("cases"))
+        sharded, sharded_keep = jax.device_put((data, keep), sharding)
+        with jax.set_mesh(mesh):
+            compiled = with_gradient(pair).lower(sharded, where=sharded_keep).compile()
+            got = compiled(sharded, where=sharded_keep)
+        assert not COLLECTIVES.search(compiled.as_text())
+        assert got[0].sharding.is_equivalent_to(sharding, got[0].ndim)
+        jax.tree.map(lambda a, b: assert_allclose(a, b, **CLOSE), got, want)
 
+    # Under Explicit axes, each other way of calling traces with other types.
     one = {name: array[0] for name, array in data.items()}
     with jax.set_mesh(mesh):
+        mapped = jax.vmap(pair.score)(*pair.split(sharded))
         shared = pair({**one, "outcome": sharded["outcome"]})
         gradient = jax.jit(jax.grad(lambda data: jax.vmap(pair)(data).sum()))
         assert not COLLECTIVES.search(gradient.lower(sharded).compile().as_text())
+    for value in [mapped, pair(sharded)]:
+        assert value.sharding.is_equivalent_to(sharding, value.ndim)
+        assert_allclose(value, pair(data), **CLOSE)
     assert_allclose(shared, pair({**one, "outcome": data["outcome"]}), **CLOSE)
 
 

@@ -68,7 +68,7 @@ def _describe(found: list[Any], forecast_index: Any, outcome_index: Any) -> str:
     index, value = outcome_index if broken.argument in _SECOND else forecast_index, broken.values
     if broken.per_entry:
         entry = int(broken.violated.argmax())
-        index, value = (*index, entry), value[entry]
+        index, value = (*index, entry), None if value is None else value[entry]
     index = tuple(map(int, index))
     place = f" at index {index[0] if len(index) == 1 else index}" if index else ""
     if value is None:

@@ -212,9 +212,9 @@ def _log_mean(groups: list[tuple[Components, Components]]) -> Batch:
 
 
 def _of_components(needs: Needs) -> Needs:
+    """With the components as entries. Those of a mixture within count as one, and are not shown."""
     flat = (
-        n._replace(violated=n.violated.any(-1), values=n.values.min(-1)) if n.per_entry else n
-        for n in needs
+        n._replace(violated=n.violated.any(-1), values=None) if n.per_entry else n for n in needs
     )
     return [need._replace(per_entry=True) for need in flat]
 

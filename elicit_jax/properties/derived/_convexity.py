@@ -43,8 +43,8 @@ def find_witness(survey: Survey) -> tuple[Witness | None, bool]:
         small = (gaps[:, : len(survey.bank)] <= 1e-8 * survey.scale).all()
         rounding_only = (gaps <= 1e3 * noise)[:, :ANCHORS].all(axis=(0, 2)).mean() >= 0.9
         return None, bool(small and rounding_only and reached[:ANCHORS].mean() >= 0.5)
-    weight, case = np.unravel_index(
-        np.where(evidence > 1, (gaps / survey.scale).max(-1), 0).argmax(), evidence.shape
-    )
+    # A user must be able to check it: a wide gap, where rounding leaves the two ends equal.
+    clarity = np.minimum(gaps / survey.scale, 1).max(-1) / (1 + 1e12 * noise / survey.scale).max(-1)
+    weight, case = np.unravel_index(np.where(evidence > 1, clarity, 0).argmax(), evidence.shape)
     both = (v.reshape(survey.statistic.shape) for v in (values[case], mixed[weight, case]))
     return Witness(p[case], q[case], float(_WEIGHTS[weight]), *both), False
