@@ -103,6 +103,8 @@ def _workload(name: str, law: _Law, kind: str, n: int, on_gpu: bool) -> Workload
 
     def peer(settings: dict[str, str], *arrays: Any) -> Any:
         *parameters, outcome = arrays
+        if name in ("ct", "tt", "gtct"):  # in float32 it is off by up to 3%
+            outcome, *parameters = (own.astype(np.float64) for own in (outcome, *parameters))
         if name == "csg0":
             settings = {**settings, "shift": -parameters.pop()}
         return getattr(sr, f"{kind}_{name}")(outcome, *parameters, **settings)

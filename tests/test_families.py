@@ -246,7 +246,12 @@ def test_transformations_that_level_off_or_turn():
     squashed = ej.Transformed(base, lambda x: x / jnp.sqrt(1 + x * x))
     assert_allclose(squashed.quantile([0, 1]), [-1, 1])
     assert_array_equal(ej.log_score(ej.Transformed(base, jnp.tanh), [-1, 1]), np.inf)
-    for turning in (ej.Transformed(ej.Normal(10, 1), jnp.square), ej.Transformed(base, jnp.floor)):
+    merging = ej.Transformed(ej.Poisson(2), lambda k: jnp.minimum(k, 3))
+    for turning in (
+        ej.Transformed(ej.Normal(10, 1), jnp.square),
+        ej.Transformed(base, jnp.floor),
+        merging,
+    ):
         with pytest.raises(ValueError, match="`fn` must be defined and increasing"):
             turning.cdf(1.0)
 

@@ -58,7 +58,8 @@ def score_cases(formula: Formula, forecast: Any, outcome: Any, where: Any, *opti
     """Apply a score's formula under the rules. Options are static, apart from arrays in them."""
     check_pairing(formula, forecast, outcome)
     outcome = as_data(outcome, "outcome")
-    forecast.check_outcome(shape_of(outcome))
+    if forecast.outcome_ndim:
+        forecast.check_outcome(shape_of(outcome))
     own, outcome_batch = formula.batch_shapes((forecast, outcome))
     shapes = {"forecast": own, "outcome": outcome_batch}
     if where is not None:

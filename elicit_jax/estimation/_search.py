@@ -1,5 +1,7 @@
 """Finding the least mean loss."""
 
+import itertools
+
 import numpy as np
 from scipy import optimize
 
@@ -10,6 +12,7 @@ _MOST_ROUNDS = 12
 _RADII = 0.35 * 1.4 ** np.arange(16)
 _MOST_RAYS = 24
 _MOST_RESTARTS = 4
+_HIGHEST_RIDGE = 10  # in units of the loss. A ray ends there, which spares convex losses most work.
 
 
 def best_optimum(land: Landscape, start: np.ndarray) -> Optimum:
@@ -17,14 +20,14 @@ def best_optimum(land: Landscape, start: np.ndarray) -> Optimum:
     best = _descend(land, start)
     if best.covariance is None:
         # Far from the data a robust loss is too flat for its gradients to give a unit.
-        best = _best_of(land, best, _valleys(land, start, np.diag(1 + np.abs(start))))
+        best = _best_of(land, best, _valleys(land, start, np.diag(1 + np.abs(start)), np.inf))
     centre = start if best.covariance is None else best.free
     frame, rng = land.frame(centre), np.random.default_rng(0)
     turns = rng.normal(size=(2 * max(frame.axes.shape[1] - 1, 0), frame.axes.shape[1]))
     slanted = turns / np.linalg.norm(turns, axis=1, keepdims=True) @ frame.axes.T
-    return _best_of(
-        land, best, _valleys(land, centre, np.vstack([np.diag(frame.units)[:8], slanted]))
-    )
+    directions = np.vstack([np.diag(frame.units)[:8], slanted])
+    ceiling = land.mean(centre) + _HIGHEST_RIDGE * frame.unit_loss
+    return _best_of(land, best, _valleys(land, centre, directions, ceiling))
 
 
 def _best_of(land: Landscape, best: Optimum, starts: list[np.ndarray]) -> Optimum:
@@ -61,12 +64,15 @@ def _quasi_newton(land: Landscape, free: np.ndarray) -> np.ndarray:
     return free + frame.axes @ found.x
 
 
-def _valleys(land: Landscape, free: np.ndarray, directions: np.ndarray) -> list[np.ndarray]:
+def _valleys(
+    land: Landscape, free: np.ndarray, directions: np.ndarray, ceiling: float
+) -> list[np.ndarray]:
     """The lowest points at which the loss dips along rays, both ways from a point."""
     dips = []
     for ray in (sign * own for own in directions[: _MOST_RAYS // 2] for sign in (1, -1)):
         points = free + _RADII[:, None] * ray
-        values = np.array(list(map(land.mean, points)))
+        below = itertools.takewhile(lambda value: value < ceiling, map(land.mean, points))
+        values = np.array(list(below))
         falls = values[1:-1] < values[:-2] - 1e-10 * np.abs(values[1:-1])
         found = 1 + np.flatnonzero(falls & (values[1:-1] <= values[2:]))
         dips += [(values[i], points[i]) for i in found]

@@ -173,6 +173,12 @@ def _trend(family: Transformed) -> tuple[Batch, Batch, Array]:
     # A flat part is an atom, which quadrature can allow for only at an end.
     least, greatest = family._support()
     falls |= (y[0] < least) | (y[-1] > greatest) | jnp.isnan(least) | jnp.isnan(greatest)
-    falls |= (is_flat & (y[1:] > least) & (y[:-1] < greatest)).any(0) & (not family._is_discrete)
+    if family._is_discrete:  # there it merges atoms
+        is_flat = (family._forward(family.base._next_atom(x)) <= y) & (
+            x < family.base._support()[1]
+        )
+        falls |= is_flat.any(0)
+    else:
+        falls |= (is_flat & (y[1:] > least) & (y[:-1] < greatest)).any(0)
     falls &= ~family.has_missing()
     return falls.astype(x.dtype), is_flat.any(0).astype(x.dtype), jnp.moveaxis(y, 0, -1)

@@ -6,6 +6,8 @@ float32 once it had been traced in float64, and the other way round. So no progr
 original.
 """
 
+import dis
+import functools
 import numbers
 import types
 from collections.abc import Callable, Hashable, Iterable
@@ -44,6 +46,12 @@ def outside_values(leaves: Iterable[Any]) -> tuple[Hashable, ...]:
     the first.
     """
     functions = [leaf for leaf in leaves if type(leaf) is types.FunctionType]
-    named = (f.__globals__.get(name) for f in functions for name in f.__code__.co_names)
-    closed = (cell.cell_contents for f in functions for cell in f.__closure__ or ())
+    named = (f.__globals__.get(name) for f in functions for name in _global_names(f.__code__))
+    cells = (cell for f in functions for cell in f.__closure__ or ())
+    closed = (cell.cell_contents for cell in cells if cell != types.CellType())
     return tuple(own for own in (*named, *closed) if isinstance(own, numbers.Number))
+
+
+@functools.lru_cache(maxsize=256)
+def _global_names(code: types.CodeType) -> list[str]:
+    return [step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL"]
