@@ -87,6 +87,7 @@ class DensityEntropy(Entropy):
         least = _tangent_plane.least_inner(p.dtype) * jnp.minimum(q.max(-1, keepdims=True), 1)
         (height, gap), (_, other) = above(stop_gradient(least)), above(_tangent_plane.lifted(0 * p))
         is_firm = jnp.abs(gap - other) <= 1e-3 * (jnp.abs(gap) + jnp.abs(height))
+        gap += stop_gradient(other - gap)  # the lower floor is nearer, but its gradient overflows
         return height, gap * jnp.where(is_firm, 1, jnp.nan)
 
     def _of_densities(self) -> "DensityEntropy":
@@ -154,9 +155,8 @@ def _derived_loss(entropy: DensityEntropy, forecast: Family, outcome: Array) -> 
             at_outcome = _tangent_plane.at_density(
                 entropy, lambda v: mapped(v, *nodes), log_density
             )
-        return (jnp.sum(slope * p, axis=-1) - height) * finished(
-            [forecast], slope * p, 0 * p
-        ) - at_outcome
+        terms = slope * p
+        return (terms.sum(-1) - height) * finished([forecast], terms) - at_outcome
 
     if not forecast.batch_shape:  # its nodes are found once
         return map_in_blocks(

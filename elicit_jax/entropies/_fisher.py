@@ -100,7 +100,7 @@ def _divergence(pair: Pair, _dummy: Array) -> Batch:
     gap = _slope(pair.p, x)[1] - _slope(pair.q, x)[1]
     is_unforeseen = ((log_p == -jnp.inf) & (mass > jnp.finfo(x.dtype).eps)).any(0)
     terms = jnp.moveaxis(mass * gap * gap, 0, -1)
-    return jnp.where(is_unforeseen, jnp.inf, terms.sum(-1) * finished([pair.q], terms, 0 * terms))
+    return jnp.where(is_unforeseen, jnp.inf, terms.sum(-1) * finished([pair.q], terms))
 
 
 class _Cases(Forecast):

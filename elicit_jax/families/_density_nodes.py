@@ -44,7 +44,7 @@ def nodes_of_rank(laws: Sequence["Family"], values: Nodes, rank: int) -> Nodes:
     return values[..., rank % count * panels : (rank % count + 1) * panels]
 
 
-def finished(laws: Sequence["Family"], terms: Nodes, sizes: Nodes) -> Array:
+def finished(laws: Sequence["Family"], terms: Nodes, sizes: Nodes | float = 0.0) -> Array:
     """1, or NaN if the terms of an integral still count at the outermost nodes, beside `sizes`."""
     if laws[0]._is_discrete:
         return jnp.ones_like(terms[..., 0])
