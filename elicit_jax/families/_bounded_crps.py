@@ -77,7 +77,7 @@ def closed_crps(family: Any, outcome: Batch) -> Batch:
     # A tail of size e^-t is known to about t eps. The gradient loses that wherever the outcome is.
     nearest = jnp.minimum(left[2].tail, right[0].tail) if base._is_symmetric else right[0].tail
     size *= 1 - jnp.log(jnp.maximum(nearest, 1e-30))
-    most = 2048 if outcome.dtype == jnp.float32 else 2.0**16
+    most = (2.0**13 if outcome.dtype == jnp.float32 else 2.0**18) / base._area_roundings
     is_sound = (size <= most * value) & (slope <= most)
     for need in base._moment_requirements(1.1)[1]:  # the areas diverge as the mean does
         is_sound &= ~need.violated

@@ -40,6 +40,8 @@ class LocationScale(Family):
     _unit_areas: ClassVar[Callable[..., Areas] | None] = None
     """For `z >= 0`: the upper tail `S(z)`, and the integrals of `S` and `S²` from `z` up. A law
     that has them is symmetric about 0 or starts there, and needs no quadrature when bounded."""
+    _area_roundings: ClassVar[float] = 4
+    """About how many roundings the areas are off by, from a sweep against float64."""
     _is_symmetric: ClassVar[bool] = False
     _locations: ClassVar[tuple[str, ...]] = ("loc",)
     """The fields that move with the law."""

@@ -1,6 +1,7 @@
 """The logistic family."""
 
 import math
+from typing import ClassVar
 
 import jax.numpy as jnp
 
@@ -13,6 +14,8 @@ from ._symmetric import Symmetric
 
 class Logistic(Symmetric):
     """The law with cdf `1 / (1 + exp(-(x - loc) / scale))`. Parameters are `[*batch]`."""
+
+    _area_roundings: ClassVar = 1
 
     def _smoothness_requirements(self) -> Needs:
         return []
