@@ -6,9 +6,10 @@ the score integrates the square of a line.
 
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 
-from ..numerics.special import clamp, exp_or_zero, with_slopes
+from ..numerics.special import clamp, exp_or_zero, fold, with_slopes
 from ._location_scale import FAR, Areas, LocationScale, standardised
 from ._per_case import Batch, per_case
 
@@ -31,16 +32,15 @@ def closed_crps(family: Any, outcome: Batch) -> Batch:
     lower, upper = (zeros + (end if bound is None else bound) for bound, end in ends)
     inside = clamp(outcome, lower, upper)
 
-    is_needed = family.lower is not None, True, family.upper is not None
-    distances = [
-        jnp.where((z := standardised(x - loc, scale)) < 0, -z, z) for x in (lower, inside, upper)
-    ]
-    found = iter(areas_at(base, [d for d, own in zip(distances, is_needed, strict=True) if own]))
+    def at(x: Batch) -> Areas:
+        return areas_at(base, fold(standardised(x - loc, scale)))
+
     centre, nothing = base._unit_centre_areas(zeros, *shapes), (zeros,) * 3
     least = nothing if base._is_symmetric else centre
     areas = [
-        next(found) if own else end
-        for own, end in zip(is_needed, (least, least, nothing), strict=True)
+        least if family.lower is None else at(lower),
+        at(inside),
+        nothing if family.upper is None else at(upper),
     ]
 
     left, right = [], []
@@ -89,15 +89,12 @@ def has_areas(base: Any) -> bool:
     return isinstance(base, LocationScale) and base._unit_areas is not None
 
 
-def areas_at(base: Any, distances: list[Batch]) -> list[Areas]:
+def areas_at(base: Any, z: Batch) -> Areas:
     _, _, *shapes = base._placement()
     greatest = jnp.minimum(base._unit_support(*shapes)[1], FAR)
 
     def slopes(areas: Areas, z: Batch, *shapes: Batch) -> list[Areas]:
         return [(-exp_or_zero(base._unit_log_density(z, *shapes)), -areas[0], -(areas[0] ** 2))]
 
-    def at(z: Batch) -> Any:
-        areas = with_slopes(base._unit_areas, slopes)(clamp(z, 0, greatest), *shapes)
-        return tuple(jnp.where(z >= greatest, 0, own) for own in areas)
-
-    return list(map(at, distances))
+    areas = with_slopes(base._unit_areas, slopes)(clamp(z, 0, greatest), *shapes)
+    return jax.tree.map(lambda own: jnp.where(z >= greatest, 0, own), areas)

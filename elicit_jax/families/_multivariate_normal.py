@@ -1,6 +1,5 @@
 """The normal law of a vector."""
 
-import functools
 import math
 from typing import Self
 
@@ -24,13 +23,12 @@ from ..forecasts import (
     shape_of,
 )
 from ..kernels import whitening
+from ..numerics import einsum
 from ._parameters import as_shape, rebuilt
 from ._per_case import Batch, Pair
 
 Vector = Float[Array, "*batch d"]
 Matrix = Float[Array, "*batch d d"]
-
-_product = functools.partial(jnp.einsum, precision="highest")
 
 
 def _to_free(covariance: Matrix) -> Array:
@@ -45,7 +43,7 @@ def _from_free(free: Array) -> Matrix:
     rows, columns = np.tril_indices(d)
     entries = jnp.where(rows == columns, jnp.exp(jnp.where(rows == columns, free, 0)), free)
     factor = jnp.zeros((*free.shape[:-1], d, d), free.dtype).at[..., rows, columns].set(entries)
-    return _product("...ik,...jk->...ij", factor, factor)
+    return einsum("...ik,...jk->...ij", factor, factor)
 
 
 class MultivariateNormal(Forecast):
@@ -129,7 +127,7 @@ class MultivariateNormal(Forecast):
 
     def _distance_and_log_determinant(self, outcome: Vector) -> Pair:
         matrix, log_determinant = self._whitening()
-        whitened = _product("...d,...de->...e", outcome - self.loc, matrix)
+        whitened = einsum("...d,...de->...e", outcome - self.loc, matrix)
         is_endless = jnp.isinf(outcome - self.loc).any(-1) & ~jnp.isnan(self.loc).any(-1)
         return jnp.where(is_endless, jnp.inf, jnp.sum(whitened**2, axis=-1)), log_determinant
 
@@ -140,8 +138,8 @@ class MultivariateNormal(Forecast):
     def _slope_and_curvature(self, outcome: Vector) -> Pair:
         """The squared gradient and the Laplacian of the log density."""
         matrix, log_determinant = self._whitening()
-        whitened = _product("...d,...de->...e", outcome - self.loc, matrix)
-        slope = _product("...e,...de->...d", whitened, matrix)
+        whitened = einsum("...d,...de->...e", outcome - self.loc, matrix)
+        slope = einsum("...e,...de->...d", whitened, matrix)
         return jnp.sum(slope**2, axis=-1), 0 * log_determinant - jnp.sum(matrix**2, axis=(-2, -1))
 
 
@@ -168,6 +166,6 @@ _VARIANCE = Formula(
 # `C W` is a root of `C`, since `W Wᵀ` is its inverse.
 _ROOT = Formula(
     "sample",
-    lambda law, _: _product("...ij,...jk->...ik", law.covariance, law._whitening()[0]),
+    lambda law, _: einsum("...ij,...jk->...ik", law.covariance, law._whitening()[0]),
     _KINDS,
 )

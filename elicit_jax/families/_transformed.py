@@ -56,7 +56,8 @@ class Transformed(Family):
 
     def requirements(self, outcome: Array, eps: float) -> Needs:
         need = "be defined and increasing on the base's support"
-        own = Requirement("fn", need, _trend(self)[0] > 0, _trend(self)[2])
+        falls, _, values = _trend(self)
+        own = Requirement("fn", need, falls > 0, values)
         return [*self.base.requirements(outcome, eps), own]
 
     def _density_requirements(self) -> Needs:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from ..numerics.special import log1mexp, log_add, log_or_least
+from ..numerics.special import fold, log1mexp, log_add, log_or_least
 from ._bounded_crps import areas_at, has_areas
 from ._family import Family
 from ._integrals import in_blocks
@@ -51,7 +51,7 @@ def log_kept(family: Any) -> Batch:
     low, high = (standardised(bound - loc, scale) for bound in (family.lower, family.upper))
     if base._is_symmetric:  # mirrored, so that the far end is in the upper tail
         low, high = jnp.where(low + high < 0, -high, low), jnp.where(low + high < 0, -low, high)
-    near, far = (own[0] for own in areas_at(base, [jnp.where(z < 0, -z, z) for z in (low, high)]))
+    near, far = (areas_at(base, fold(z))[0] for z in (low, high))
     near = jnp.where(low < 0, 1 - near if base._is_symmetric else 1, near)
     is_sound = (16 * (near - far) > near) & (near > 1e-6) | jnp.isnan(near - far)
     cost = jnp.where(is_sound & ~(high < 0), -jnp.log(jnp.minimum(near - far, 1)), -1)

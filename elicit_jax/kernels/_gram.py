@@ -1,19 +1,16 @@
 """Distances between long vectors from one matrix product, for the cases where that is accurate."""
 
-import functools
-
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
+from ..numerics import einsum
 from ._plain_pairs import score_from_sums
 from ._ring import distance_and_slope
 from ._row_kernel import Form
 
 # `‖a‖² + ‖b‖² - 2 a·b` has lost 7 bits once it is this share of its first two terms.
 _LEAST_SHARE = 2.0**-7
-
-_product = functools.partial(jnp.einsum, precision="highest")
 
 
 def radial(
@@ -29,25 +26,25 @@ def radial(
     gaussian, rates = bool(bandwidth), 1 / bandwidth[0] if bandwidth else 1
     heaviest = weights.argmax(-1)[:, None, None]
     centred = (members - jnp.take_along_axis(members, heaviest, axis=1, mode="clip")) * rates
-    gram = _product("nid,njd->nij", centred, centred)
+    gram = einsum("nid,njd->nij", centred, centred)
     norms = jnp.diagonal(gram, axis1=1, axis2=2)
     sizes = norms[:, :, None] + norms[:, None, :]
     apart = 1 - jnp.eye(members.shape[1], dtype=members.dtype)
     squares = jnp.maximum(sizes - 2 * gram, 0) * apart
     gaps = (members - outcome[:, None]) * rates
-    to_outcome = _product("nid,nid->ni", gaps, gaps)
+    to_outcome = einsum("nid,nid->ni", gaps, gaps)
 
     distances, slopes = distance_and_slope(squares, gaussian)
     errors, error_slopes = distance_and_slope(to_outcome, gaussian)
-    between = _product("nij,nj->ni", distances, weights)
+    between = einsum("nij,nj->ni", distances, weights)
     spread = jnp.sum(weights * between, axis=-1)
     results = [score_from_sums(jnp.sum(weights * errors, axis=-1), spread, factor)]
     if with_gradient:
         slopes *= weights[:, None, :] * apart
-        pull = slopes.sum(-1)[..., None] * centred - _product("nij,njd->nid", slopes, centred)
+        pull = slopes.sum(-1)[..., None] * centred - einsum("nij,njd->nid", slopes, centred)
         own = weights * error_slopes
         by_members = own[..., None] * gaps - (factor[:, None] * weights)[..., None] * pull
-        by_outcome = -_product("ni,nid->nd", own, gaps)
+        by_outcome = -einsum("ni,nid->nd", own, gaps)
         by_weights = errors - factor[:, None] * between
         results += [by_members * rates, by_outcome * rates, by_weights, -spread / 2]
 
@@ -55,7 +52,7 @@ def radial(
     least = info.tiny / info.eps**2  # below this, the squares of some coordinates underflow
     shortfall = jnp.maximum(_LEAST_SHARE * sizes + least - squares, 0) * apart
     # Omitted members coincide with each other, but have no weight.
-    cancels = _product("nij,nj->ni", shortfall, jnp.sign(weights)) > 0
+    cancels = einsum("nij,nj->ni", shortfall, jnp.sign(weights)) > 0
     out_of_range = (to_outcome < least) | (jnp.maximum(norms, to_outcome) > info.max / 8)
     unsafe = jnp.any(cancels | out_of_range, axis=-1)
 

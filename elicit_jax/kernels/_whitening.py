@@ -1,17 +1,14 @@
 """Whitening by elimination. JAX's Cholesky factor has no derivative under Explicit axes."""
 
-import functools
-
 import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
+from ..numerics import einsum
 from ._plain import PerRow
 
 Matrix = Float[Array, "*batch d d"]
-
-_product = functools.partial(jnp.einsum, precision="highest")
 
 
 @jax.custom_jvp
@@ -42,8 +39,6 @@ def _whitening_jvp(
     primals: tuple[Matrix], tangents: tuple[Matrix]
 ) -> tuple[tuple[Matrix, PerRow], tuple[Matrix, PerRow]]:
     matrix, log_determinant = whitening(*primals)
-    inverse = _product("...ik,...jk->...ij", matrix, matrix)
-    change = _product(
-        "...ij,...jk->...ik", inverse, _product("...ij,...jk->...ik", *tangents, matrix)
-    )
+    inverse = einsum("...ik,...jk->...ij", matrix, matrix)
+    change = einsum("...ij,...jk->...ik", inverse, einsum("...ij,...jk->...ik", *tangents, matrix))
     return (matrix, log_determinant), (-change / 2, jnp.sum(inverse * tangents[0], axis=(-2, -1)))

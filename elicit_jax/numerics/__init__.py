@@ -11,5 +11,6 @@ from ._isolation import fresh_view as fresh_view
 from ._isolation import outside_values as outside_values
 from ._pinball import pinball as pinball
 from ._pinball import times as times
+from ._products import einsum as einsum
 from ._weights import is_heaviest as is_heaviest
 from ._weights import one_minus_squares as one_minus_squares

@@ -1,7 +1,5 @@
 """Scores that depend on the forecast only through its moments."""
 
-import functools
-
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array
@@ -10,9 +8,7 @@ from ..contract import Formula, check_pairing, score_cases
 from ..families import Family, MultivariateNormal, moment_requirements
 from ..forecasts import Data, Ensemble, VectorEnsemble, omits_nan
 from ..kernels import heaviest_member, whitening
-from ..numerics import divide, is_heaviest, one_minus_squares
-
-_product = functools.partial(jnp.einsum, precision="highest")
+from ..numerics import divide, einsum, is_heaviest, one_minus_squares
 
 
 def dawid_sebastiani_score(
@@ -111,14 +107,14 @@ def _of_vectors(members: Array, weights: Array, outcome: Array, ddof: int) -> Ar
         weights = weights / one_minus_squares(weights)[..., None]
 
     def whitening_of(points: Array) -> tuple[Array, Array]:
-        return whitening(_product("...md,...me->...de", weights[..., None] * points, points))
+        return whitening(einsum("...md,...me->...de", weights[..., None] * points, points))
 
     # A covariance squares the condition number. Whitening once more mends what that loses, and
     # since the first whitening could be any, it needs no derivative.
     first, first_log = jax.lax.stop_gradient(whitening_of(deviations))
-    second, second_log = whitening_of(_product("...md,...de->...me", deviations, first))
-    whitened = _product("...d,...de->...e", error / unit, first)
-    whitened = _product("...d,...de->...e", whitened, second)
+    second, second_log = whitening_of(einsum("...md,...de->...me", deviations, first))
+    whitened = einsum("...d,...de->...e", error / unit, first)
+    whitened = einsum("...d,...de->...e", whitened, second)
     return jnp.sum(whitened**2, axis=-1) + first_log + second_log + 2 * jnp.log(unit).sum(-1)
 
 
