@@ -75,10 +75,16 @@ from .scores import wis as wis
 from .scores import wis_parts as wis_parts
 
 if TYPE_CHECKING:
+    from . import compare as compare
+    from . import diagnostics as diagnostics
     from . import tables as tables
+    from . import xarray as xarray
+
+# These import Polars, xarray or SciPy's statistics, so they load on first use.
+_ON_FIRST_USE = ("compare", "diagnostics", "tables", "xarray")
 
 
 def __getattr__(name: str) -> ModuleType:
-    if name == "tables":  # it imports Polars, so it loads on first use
+    if name in _ON_FIRST_USE:
         return importlib.import_module(f".{name}", __name__)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

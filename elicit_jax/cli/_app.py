@@ -1,12 +1,12 @@
 """The commands and their options."""
 
-from pathlib import Path
-from typing import Annotated, NoReturn
+from typing import Annotated
 
 import typer
 
 from ._check import CheckError, Kind, check_target
-from ._output import Format, printable, write_leaderboard, write_table
+from ._output import fail, write_table
+from ._score import score
 
 app = typer.Typer(
     help="Score probabilistic forecasts, and find losses for statistics.",
@@ -16,33 +16,7 @@ app = typer.Typer(
 )
 
 
-def _fail(error: Exception) -> NoReturn:
-    typer.echo(f"error: {printable(str(error))}", err=True)
-    raise typer.Exit(2)
-
-
-@app.command()
-def score(
-    hub: Annotated[Path, typer.Argument(help="A hubverse folder.", show_default=False)],
-    baseline: Annotated[
-        str | None, typer.Option(metavar="MODEL", help="Scale relative WIS by this model's.")
-    ] = None,
-    by: Annotated[
-        list[str] | None, typer.Option(metavar="COLUMN", help="Split by a task id. Repeatable.")
-    ] = None,
-    form: Annotated[Format, typer.Option("--format", case_sensitive=False)] = Format.TABLE,
-) -> None:
-    """Print the leaderboard of a hub's quantile, sample and pmf forecasts."""
-    from .. import tables
-
-    try:
-        scored = tables.score_forecasts(hub)
-        board = tables.leaderboard(scored, baseline=baseline, by=by or ())
-    except tables.InputError as error:
-        _fail(error)
-    write_leaderboard(board, form)
-    for line in scored.account():
-        typer.echo(printable(line), err=True)
+app.command()(score)
 
 
 @app.command()
@@ -69,7 +43,7 @@ def check(
     try:
         verdict = check_target(target, support, outcomes, kind)
     except CheckError as error:
-        _fail(error)
+        fail(error)
     typer.echo(verdict)
 
 

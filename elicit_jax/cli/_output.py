@@ -6,8 +6,9 @@ import json
 import math
 import statistics
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
+import typer
 from rich import box
 from rich.console import Console
 from rich.table import Table
@@ -39,6 +40,11 @@ class Format(enum.StrEnum):
 def printable(text: str) -> str:
     """Control characters written out, so that a name cannot command the terminal."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def fail(error: Exception) -> NoReturn:
+    typer.echo(f"error: {printable(str(error))}", err=True)
+    raise typer.Exit(2)
 
 
 def write_leaderboard(board: "pl.DataFrame", form: Format) -> None:

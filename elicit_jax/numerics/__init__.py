@@ -9,6 +9,9 @@ from ._indicators import exceeds as exceeds
 from ._isolation import call_isolated as call_isolated
 from ._isolation import fresh_view as fresh_view
 from ._isolation import outside_values as outside_values
+from ._long_run import bartlett_weights as bartlett_weights
+from ._long_run import long_run_covariance as long_run_covariance
+from ._long_run import newey_west_lags as newey_west_lags
 from ._pinball import pinball as pinball
 from ._pinball import times as times
 from ._products import einsum as einsum

@@ -1,0 +1,1 @@
+"""Scoring more cases than fit in memory, on every local device."""

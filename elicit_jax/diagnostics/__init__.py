@@ -1,0 +1,1 @@
+"""Why a forecaster scores as it does: calibration, discrimination and dominance."""

@@ -1,0 +1,1 @@
+"""A scored table as one self-contained HTML page."""

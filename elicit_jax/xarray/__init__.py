@@ -1,0 +1,1 @@
+"""Labelled arrays and gridded files to scores."""
