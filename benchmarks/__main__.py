@@ -1,85 +1,119 @@
-"""Time every workload on the default device, and write a table and JSON."""
+"""Time every workload and job on the default device, and write tables, JSON and a plot."""
 
 import dataclasses
+import importlib
 import importlib.metadata
 import json
 import os
 import platform
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
 import jax
+import numpy as np
 import typer
 
-from .elicitation import known_properties, training_steps, verdicts
-from .ensembles import ensemble_workloads
-from .entropy_tools import entropy_tools
-from .families import family_workloads
-from .measure import Row, measure
-from .workloads import workloads
+from . import own, results, start_up
+from .jobs import installed
+from .measure import Plan, measure_job, measure_workload
+from .results import Row
+from .workload import CALLS
 
-_PACKAGES = ("jax", "numpy", "scoringrules", "numba", "properscoring", "scores", "optax", "triton")
-_HEADER = (
-    "| Work | Call | ms | Floor, ms | Fastest peer | Peer, ms | Ratio | Target | First call, s |\n"
-    "|---|---|--:|--:|---|--:|--:|--:|--:|"
+# Each of these modules has `workloads(rng)`, `jobs(scale)`, or both.
+GROUPS = (
+    "crps",
+    "ensembles",
+    "quantiles",
+    "classes",
+    "families",
+    "densities",
+    "properties",
+    "entropy_tools",
+    "training",
+    "start_up",
 )
+_QUICK_CALLS = ("jit", "grad", "numpy", "small numpy")
+_PACKAGES = ("jax", "numpy", "scoringrules", "numba", "properscoring", "scores", "optax")
+_PACKAGES += ("xskillscore", "model-diagnostics", "arch", "triton")
 
-
-def _line(row: Row) -> str:
-    missed = row.target and row.ratio and row.ratio < row.target
-    cells = [
-        row.workload,
-        row.interface,
-        f"{row.ms:.3g}",
-        f"{row.floor_ms:.2g}" if row.floor_ms else "",
-        row.peer or "none installed",
-        f"{row.peer_ms:.4g}" if row.peer_ms else "",
-        f"{row.ratio:.2f}" if row.ratio else "",
-        (f"{row.target:.2g}" if row.target else "") + (" missed" if missed else ""),
-        f"{row.first_call_ms / 1e3:.2f}",
-    ]
-    return f"| {' | '.join(cells)} |"
+Texts = list[str] | None
 
 
 def _machine() -> dict[str, object]:
-    installed = {d.name: d.version for d in importlib.metadata.distributions()}
+    versions = {d.name: d.version for d in importlib.metadata.distributions()}
     return {
         "device": jax.devices()[0].device_kind,
         "cores": os.cpu_count(),
         "python": platform.python_version(),
-        **{name: installed[name] for name in _PACKAGES if name in installed},
+        **{name: versions[name] for name in _PACKAGES if name in versions},
     }
+
+
+def _built_in(plan: Plan, only: list[str], quick: bool) -> Iterator[Iterator[Row]]:
+    def is_chosen(group: str, name: str) -> bool:
+        return not only or any(text in f"{group}: {name}" for text in only)
+
+    for group in GROUPS:
+        module = importlib.import_module(f".{group}", __package__)
+        rng = np.random.default_rng(plan.seed)
+        for work in module.workloads(rng) if hasattr(module, "workloads") else ():
+            if is_chosen(group, work.name) and (work.quick or only or not quick):
+                yield measure_workload(work, plan)
+        for job in module.jobs(plan.scale) if hasattr(module, "jobs") else ():
+            if is_chosen(group, job.name) and (only or not quick):
+                yield measure_job(job, plan)
+
+
+def _write(rows: list[Row], machine: dict[str, object], out: Path) -> None:
+    out.mkdir(parents=True, exist_ok=True)
+    record = {"machine": machine, "rows": [dataclasses.asdict(row) for row in rows]}
+    (out / "results.json").write_text(json.dumps(record, indent=1), "utf-8")
+    heading = ", ".join(f"{key} {value}" for key, value in machine.items())
+    (out / "results.md").write_text(results.page(rows, heading), "utf-8")
+    if installed("matplotlib") and any(row.peer for row in rows):
+        from .plot import draw
+
+        draw(rows, heading, out / "results.png")
 
 
 def main(
-    only: Annotated[str, typer.Option(help="Run the workloads whose name holds this text.")] = "",
+    quick: Annotated[bool, typer.Option("--quick", help="A few rows, in two minutes.")] = False,
+    only: Annotated[
+        Texts, typer.Option(help='Run what has this text in "group: name". Repeatable.')
+    ] = None,
+    call: Annotated[Texts, typer.Option(help=f"One of: {', '.join(CALLS)}. Repeatable.")] = None,
+    seed: Annotated[int, typer.Option(help="Draws the sizes and the data.")] = 0,
     scale: Annotated[float, typer.Option(help="Multiply the batch lengths by this.")] = 1.0,
+    target: Annotated[
+        Texts, typer.Option("--own", metavar="FILE.py:NAME", help="Time your entropy or score.")
+    ] = None,
+    on: Annotated[own.Kind, typer.Option(help="The forecasts for --own.")] = own.Kind.CLASSES,
+    hub: Annotated[Path | None, typer.Option(help="Also time `elicit score` on this.")] = None,
     out: Annotated[Path, typer.Option(help="Folder for the results.")] = Path("benchmark-results"),
 ) -> None:
     """Time elicit_jax, its peers and one read of the input. Exits with 1 if results disagree."""
-    machine = _machine()
-    heading = ", ".join(f"{key} {value}" for key, value in machine.items()) + "\n\n" + _HEADER
-    print(heading)
-    on_gpu = jax.default_backend() == "gpu"
-    sources = (workloads, ensemble_workloads, family_workloads)
-    arrays = [*(w for source in sources for w in source(scale, on_gpu)), *known_properties(scale)]
-    groups = {w.name: measure(w) for w in arrays} | {
-        "elicit": verdicts(),
-        "train": training_steps(),
-        "entropy tools": entropy_tools(scale),
-    }
-    rows = []
-    for row in (row for name, group in groups.items() if only in name for row in group):
-        print(_line(row), flush=True)
-        rows.append(row)
+    if unknown := set(call or ()) - set(CALLS):
+        raise typer.BadParameter(f"--call takes {', '.join(CALLS)}; got {min(unknown)!r}.")
+    plan = Plan(seed, scale, call or (_QUICK_CALLS if quick else tuple(CALLS)))
+    chosen = [measure_workload(work, plan) for work in own.workloads(target or [], on)]
+    chosen += _built_in(plan, only or [], quick) if only or not target else []
+    chosen += [measure_job(start_up.command(hub), plan)] if hub else []
+    if not chosen:
+        raise typer.BadParameter(f"--only matches nothing. The groups are {', '.join(GROUPS)}.")
 
-    out.mkdir(parents=True, exist_ok=True)
-    (out / "results.md").write_text("\n".join([heading, *map(_line, rows), ""]))
-    record = {"machine": machine, "rows": [dataclasses.asdict(row) for row in rows]}
-    (out / "results.json").write_text(json.dumps(record, indent=1))
+    print(results.details([]))
+    rows = []
+    try:
+        for row in (row for measured in chosen for row in measured):
+            print(results.detail(row), flush=True)
+            rows.append(row)
+    finally:  # an interrupted run keeps what it has
+        _write(rows, _machine() | {"seed": seed}, out)
+    print(f"\n{results.summary(rows)}\n\nThe results are in {out}.")
     disputed = [row for row in rows if row.disagreeing]
     for row in disputed:
-        typer.echo(f"{row.workload} ({row.interface}) differs from {row.disagreeing}", err=True)
+        typer.echo(f"{row.work} ({row.call}) differs from {row.disagreeing}", err=True)
     raise typer.Exit(1 if disputed else 0)
 
 

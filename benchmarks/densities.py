@@ -1,4 +1,4 @@
-"""What goes through quadrature or a search, each at its usual size and at ten times that."""
+"""Scores of densities other than the CRPS and log score of a family, and fitting."""
 
 import functools
 from collections.abc import Callable, Iterator
@@ -10,6 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 
 import elicit_jax as ej
+
+from .jobs import Job
+from .peers import by_hand, scoringrules, sr
+from .workload import Workload, standard_normal
 
 
 class _Cubic(ej.DensityEntropy):
@@ -29,28 +33,90 @@ def _quartic(x: Any) -> Any:
     return -jnp.sum(x**4) + jnp.sum(x[1:] * x[:-1])
 
 
-def density_cases(size: float) -> Iterator[tuple[str, Callable[[], Any]]]:
-    rng, bind, n = np.random.default_rng(0), functools.partial, max(64, int(10_000 * size))
-    loc, y = rng.standard_normal((2, n), np.float32)
-    law, other = ej.Logistic(loc, 1 + np.abs(y[::-1])), ej.Normal(y, 1.0)
-    yield f"power_score logistic {n:,}", bind(ej.power_score, law, y, gamma=1.5)
-    yield f"own density entropy {n:,}", bind(_Cubic().score, law, y)
-    gradient = jax.jit(jax.grad(lambda law, y: _Cubic().score(law, y).sum()))
-    yield f"own density entropy, gradient {n:,}", bind(gradient, law, y)
-    yield f"divergence of densities {n:,}", bind(ej.entropies.Shannon().divergence, law, other)
-    yield f"crps by quadrature {n:,}", bind(ej.crps, ej.Transformed(other, jnp.exp, jnp.log), y)
-    yield f"quantile of t {n:,}", bind(ej.StudentT(5.0, loc, 1.0).quantile, 0.9)
-    points = rng.standard_normal((n, 10), np.float32)
-    yield f"hyvarinen_score {n:,} x 10", bind(ej.hyvarinen_score, _quartic, points)
-    normal = ej.MultivariateNormal(points[::-1, :4], np.eye(4, dtype="f") + np.float32(0.5))
-    yield f"log_score multivariate {n:,} x 4", bind(ej.log_score, normal, points[:, :4])
-    members = ej.Ensemble(rng.standard_normal((n, 50), np.float32))
-    yield f"kernel density {n:,} x 50", lambda: ej.log_score(ej.kernel_density(members), y)
-    yield f"censored_log_score {n:,}", bind(ej.censored_log_score, law, y, lower=0.0)
-    yield f"conditional_log_score {n:,}", bind(ej.conditional_log_score, law, y, lower=0.0)
+def normal_laws(rng: np.random.Generator, n: int) -> tuple[np.ndarray, ...]:
+    loc, outcome = rng.standard_normal((2, n), np.float32)
+    return loc, rng.uniform(0.5, 2, n).astype(np.float32), outcome
 
-    robust = bind(ej.power_score, gamma=1.5)
-    yield f"fit, enlarged normal {n:,}", bind(ej.fit, robust, ej.Normal(0, 1), y, enlarged=True)
-    x, rain = np.column_stack([np.ones(n), loc]), np.maximum(loc + y, 0)
-    regression = bind(ej.fit, ej.crps, _Regression(np.zeros((2, 2))), rain, inputs=x)
-    yield f"fit, censored regression {n:,}", regression
+
+def _of_normals() -> Iterator[Workload]:
+    def work(name: str, score: Any, formula: Any = None, length: int = 500_000) -> Workload:
+        """`formula` takes the density at the outcome, the standardised outcome and the scale."""
+
+        def written(loc: Any, scale: Any, y: Any) -> Any:
+            return formula(jax.scipy.stats.norm.pdf(y, loc, scale), (y - loc) / scale, scale)
+
+        def ours(loc: Any, scale: Any, y: Any) -> Any:
+            return score(ej.Normal(loc, scale), y)
+
+        return Workload(
+            f"{name}, normal", length, normal_laws, ours, by_hand(written) if formula else []
+        )
+
+    def mass(scale: Any, power: float) -> Any:
+        return (2 * np.pi * scale**2) ** ((1 - power) / 2) / power**0.5
+
+    bind = functools.partial
+    yield work("quadratic_score", ej.quadratic_score, lambda p, _, s: mass(s, 2) - 2 * p)
+    yield work("spherical_score", ej.spherical_score, lambda p, _, s: -p / mass(s, 2) ** 0.5)
+    power = bind(ej.power_score, gamma=1.5)
+    yield work("power_score", power, lambda p, _, s: 0.5 * mass(s, 1.5) - 1.5 * p**0.5)
+    pseudo = bind(ej.pseudospherical_score, gamma=3)
+    yield work("pseudospherical_score", pseudo, lambda p, _, s: -(p**2) / mass(s, 3) ** (2 / 3))
+    yield work("hyvarinen_score", ej.hyvarinen_score, lambda _, z, s: (z * z - 2) / s**2)
+    moments = ej.dawid_sebastiani_score
+    yield work("dawid_sebastiani_score", moments, lambda _, z, s: z * z + 2 * jnp.log(s))
+    yield work("censored_log_score", bind(ej.censored_log_score, lower=0.0))
+    yield work("conditional_log_score", bind(ej.conditional_log_score, lower=0.0))
+    yield work("own entropy by quadrature", _Cubic().score, length=10_000)
+
+
+def workloads(_rng: np.random.Generator) -> Iterator[Workload]:
+    yield from _of_normals()
+    covariance = np.eye(8, dtype="f") + np.float32(0.5)
+    yield Workload(
+        "log_score, multivariate normal",
+        100_000,
+        standard_normal((8,), (8,)),
+        lambda loc, y: ej.log_score(ej.MultivariateNormal(loc, covariance), y),
+        by_hand(lambda loc, y: -jax.scipy.stats.multivariate_normal.logpdf(y, loc, covariance)),
+    )
+    yield Workload(
+        "log_score, kernel density",
+        20_000,
+        standard_normal((50,), ()),
+        lambda members, y: ej.log_score(ej.kernel_density(ej.Ensemble(members), 0.5), y),
+        scoringrules(lambda own, x, y: sr.logs_ensemble(y, x, bw=0.5 + 0 * y, **own)),
+    )
+
+
+def jobs(scale: float) -> Iterator[Job]:
+    n = max(64, int(10_000 * scale))
+
+    def job(name: str, call: Callable[..., Any]) -> Job:
+        return Job(f"{name} {n:,}", lambda rng, _: normal_laws(rng, n), call)
+
+    def regression(x: Any, _: Any, noise: Any) -> Any:
+        inputs, rain = np.column_stack([np.ones(n), x]), np.maximum(x + noise, 0)
+        return ej.fit(ej.crps, _Regression(np.zeros((2, 2))), rain, inputs=inputs)
+
+    between, robust = (
+        ej.entropies.Shannon().divergence,
+        functools.partial(ej.power_score, gamma=1.5),
+    )
+    yield job(
+        "divergence of densities", lambda m, s, y: between(ej.Logistic(m, s), ej.Normal(y, s))
+    )
+    yield job(
+        "crps by quadrature",
+        lambda m, s, y: ej.crps(ej.Transformed(ej.Normal(m, s / 2), jnp.exp, jnp.log), y),
+    )
+    yield job("quantile of t", lambda m, s, _: ej.StudentT(5.0, m, s).quantile(0.9))
+    yield job(
+        "fit, enlarged normal", lambda *a: ej.fit(robust, ej.Normal(0, 1), a[2], enlarged=True)
+    )
+    yield job("fit, censored regression", regression)
+    yield Job(
+        f"hyvarinen_score, unnormalised {n:,} x 10",
+        lambda rng, _: (_quartic, rng.standard_normal((n, 10), "f")),
+        ej.hyvarinen_score,
+    )

@@ -1,7 +1,6 @@
-"""The tools around entropies, each at its usual size and at ten times that."""
+"""The tools around entropies that are not functions of a batch alone."""
 
 import functools
-import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -11,64 +10,69 @@ import numpy as np
 import elicit_jax as ej
 from elicit_jax import entropies
 
-from .densities import density_cases
-from .measure import Row, timed
+from .jobs import Job, unprepared
 
-_Case = tuple[str, Callable[[], Any]]
+_SHANNON = entropies.Shannon()
+_CHECKS = (
+    entropies.is_convex,
+    entropies.is_symmetric,
+    entropies.is_homogeneous,
+    entropies.is_separately_convex,
+    entropies.is_jointly_convex,
+)
 
 
-def _worlds(rng: np.random.Generator, count: int, events: int) -> np.ndarray:
-    """Half the events are conjunctions of others, so that random probabilities are incoherent."""
-    worlds, half = rng.random((count, events)) < 0.5, events // 2
-    worlds[:, :half] = worlds[:, -half:] & np.roll(worlds[:, -half:], 1, axis=1)
-    return worlds
+def _vectors(k: int, *lengths: int) -> Callable[..., tuple[Any, ...]]:
+    return lambda rng, _: tuple(rng.dirichlet(np.ones(k), n).astype("f") for n in lengths)
 
 
-def _cases(size: float) -> Iterator[_Case]:
-    rng, shannon = np.random.default_rng(0), entropies.Shannon()
+def _events(events: int, count: int) -> Callable[..., tuple[Any, ...]]:
+    def prepare(rng: np.random.Generator, _: Any) -> tuple[Any, ...]:
+        # Half the events are conjunctions of others, so that random probabilities are incoherent.
+        worlds, half = rng.random((count, events)) < 0.5, events // 2
+        worlds[:, :half] = worlds[:, -half:] & np.roll(worlds[:, -half:], 1, axis=1)
+        return rng.random(events), worlds, _SHANNON
 
-    def count(usual: int) -> int:
-        return max(4, int(usual * size))
+    return prepare
 
-    def simplex(rows: int, k: int) -> jax.Array:
-        return jax.device_put(rng.dirichlet(np.ones(k), rows).astype("f"))
 
+def _gains(probs: np.ndarray, worlds: np.ndarray, entropy: ej.Entropy) -> Any:
+    return entropies.coherence_gains(probs, probs[::-1], worlds, entropy)
+
+
+def _between_ensembles(p: np.ndarray, q: np.ndarray) -> Any:
+    return entropies.Kernel().divergence(ej.Ensemble(p), ej.Ensemble(q[:, :20]))
+
+
+def jobs(scale: float) -> Iterator[Job]:
     bind = functools.partial
-    p, q = simplex(count(1000), 100), simplex(2000, 100)
-    yield f"pairwise_divergence {len(p):,} x 2,000 x 100", bind(shannon.pairwise_divergence, p, q)
-
-    p, q = simplex(count(100_000), 10), simplex(count(100_000), 10)
-    shape, classes = f"{len(p):,} x 10", (ej.Categorical(logits=p), ej.Categorical(q))
-    yield f"divergence from logits {shape}", bind(shannon.divergence, *classes)
-    yield f"expected_score {shape}", bind(shannon.expected_score, p, q)
-    yield f"homogeneous gradient {shape}", bind(shannon.homogeneous().subgradient, p)
-    yield f"directional_derivative {shape}", bind(shannon.directional_derivative, p, q - p)
-    yield f"centroid {shape}", bind(entropies.centroid, shannon, p)
-
-    p, learned = simplex(count(10_000), 10), entropies.InputConvex(10, key=jax.random.key(0))
-    gradient = jax.jit(jax.grad(lambda entropy, p: entropy.score(ej.Categorical(p), 0).mean()))
-    yield f"subdifferential {len(p):,} x 10", bind(entropies.subdifferential, shannon, p)
-    yield f"InputConvex gradient {len(p):,} x 10", bind(gradient, learned, p)
-
-    pair = [ej.Ensemble(simplex(count(10_000), members)) for members in (50, 20)]
-    yield f"Kernel divergence {len(p):,} x (50, 20)", bind(entropies.Kernel().divergence, *pair)
-
-    n = count(10)
-    yield f"audit, {n} outcomes", bind(ej.audit, ej.brier_score, n)
-    for check in (entropies.is_convex, entropies.is_symmetric, entropies.is_jointly_convex):
-        yield f"{check.__name__}, {n} outcomes", bind(check, shannon, n)
-    yield f"is_bregman, {n} outcomes", bind(entropies.is_bregman, shannon.divergence, n)
-
-    for worlds, events in dict.fromkeys([(count(10_000), 20), (10_000, count(20))]):
-        arguments = rng.random(events), _worlds(rng, worlds, events), shannon
-        name = f"make_coherent {events} events, {worlds:,} worlds"
-        yield name, bind(ej.make_coherent, *arguments)
-
-
-def entropy_tools(scale: float = 1.0) -> Iterator[Row]:
-    for size in (scale, 10 * scale):
-        for name, call in itertools.chain(_cases(size), density_cases(size)):
-            timing = timed(call)
-            is_limited = name == "make_coherent 20 events, 10,000 worlds"
-            limit = ("limit", 1000, 1000 / timing.best_ms, 1) if is_limited else (None,) * 4
-            yield Row(name, "call", timing.best_ms, timing.first_ms, 0, *limit, {}, [])
+    few, some, many = (max(4, int(usual * scale)) for usual in (1000, 10_000, 100_000))
+    pairwise = _SHANNON.pairwise_divergence
+    yield Job(f"pairwise_divergence {few:,} x 2,000 x 100", _vectors(100, few, 2000), pairwise)
+    yield Job(
+        f"directional_derivative {many:,} x 10",
+        _vectors(10, many, many),
+        lambda p, q: _SHANNON.directional_derivative(p, q - p),
+    )
+    yield Job(f"centroid {many:,} x 10", _vectors(10, many), bind(entropies.centroid, _SHANNON))
+    slopes = bind(entropies.subdifferential, _SHANNON)
+    yield Job(f"subdifferential {some:,} x 10", _vectors(10, some), slopes)
+    yield Job(
+        f"Kernel divergence {some:,} x (50, 20)", _vectors(50, some, some), _between_ensembles
+    )
+    yield Job(
+        f"InputConvex gradient {some:,} x 10",
+        lambda *given: (
+            entropies.InputConvex(10, key=jax.random.key(0)),
+            *_vectors(10, some)(*given),
+        ),
+        jax.jit(jax.grad(lambda entropy, p: entropy.score(ej.Categorical(p), 0).mean())),
+    )
+    yield Job("audit, 10 outcomes", unprepared, bind(ej.audit, ej.brier_score, 10))
+    for check in _CHECKS:
+        yield Job(f"{check.__name__}, 10 outcomes", unprepared, bind(check, _SHANNON, 10))
+    is_bregman = bind(entropies.is_bregman, _SHANNON.divergence, 10)
+    yield Job("is_bregman, 10 outcomes", unprepared, is_bregman)
+    size = f"20 events, {some:,} worlds"
+    yield Job(f"make_coherent, {size}", _events(20, some), ej.make_coherent, limit_seconds=1)
+    yield Job(f"coherence_gains, {size}", _events(20, some), _gains)

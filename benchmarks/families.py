@@ -4,13 +4,12 @@ import dataclasses
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import jax
 import numpy as np
 
 import elicit_jax as ej
 
-from .peers import scoringrules_peers, sr
-from .workloads import Workload
+from .peers import scoringrules, sr
+from .workload import Workload
 
 Range = tuple[float, float]
 
@@ -27,7 +26,7 @@ class _Law:
     """Whole numbers are drawn between ends that are a `range`."""
     scores: tuple[str, ...] = ("crps", "logs")
     event: tuple[int, ...] = ()
-    size: int = 1 << 20
+    size: int = 1 << 19
 
 
 def _windows(name: str, base: Callable[..., Any], *ranges: Range) -> dict[str, _Law]:
@@ -37,7 +36,7 @@ def _windows(name: str, base: Callable[..., Any], *ranges: Range) -> dict[str, _
     def with_masses(*all: Any) -> Any:
         return ej.Truncated(base(*all[:-4]), *all[-4:-2], lower_mass=all[-2], upper_mass=all[-1])
 
-    ranges, size = (*ranges, _LOWER, _UPPER), 1 << (18 if name == "t" else 20)
+    ranges, size = (*ranges, _LOWER, _UPPER), 1 << (16 if name == "t" else 19)
     return {
         f"c{name}": _Law(
             lambda *all: ej.Censored(base(*all[:-2]), *all[-2:]), ranges, ("crps",), size=size
@@ -66,7 +65,7 @@ _LAWS = {
     "exponential2": _Law(lambda m, s: ej.Exponential(scale=s, loc=m), (_LOC, _SCALE), ("logs",)),
     "exponentialM": _Law(_with_mass, (_MASS, _LOC, _SCALE), ("crps",)),
     "gamma": _Law(ej.Gamma, ((0.5, 10), _SCALE)),
-    "csg0": _Law(_shifted_gamma, ((0.5, 10), _SCALE, (-1, 0)), ("crps",), size=1 << 18),
+    "csg0": _Law(_shifted_gamma, ((0.5, 10), _SCALE, (-1, 0)), ("crps",), size=1 << 17),
     "beta": _Law(ej.Beta, ((1, 10), (1, 10))),
     "uniform": _Law(ej.Uniform, (_LOWER, _UPPER)),
     "gev": _Law(ej.GEV, ((0.02, 0.3), _LOC, _SCALE)),
@@ -75,13 +74,13 @@ _LAWS = {
     "loglogistic": _Law(ej.LogLogistic, (_LOC, _SMALL)),
     "loglaplace": _Law(ej.LogLaplace, (_LOC, _SMALL)),
     "poisson": _Law(ej.Poisson, ((0.5, 15),)),
-    "binomial": _Law(ej.Binomial, (range(20, 21), _SMALL), size=1 << 16),
-    "negbinom": _Law(ej.NegativeBinomial, ((2, 10), (0.4, 0.8)), size=1 << 18),
+    "binomial": _Law(ej.Binomial, (range(20, 21), _SMALL), size=1 << 13),
+    "negbinom": _Law(ej.NegativeBinomial, ((2, 10), (0.4, 0.8)), size=1 << 17),
     "hypergeometric": _Law(
-        ej.Hypergeometric, (range(10, 16), range(10, 16), range(8, 9)), size=1 << 11
+        ej.Hypergeometric, (range(10, 16), range(10, 16), range(8, 9)), size=1 << 9
     ),
     "mixnorm": _Law(
-        lambda m, s: ej.Mixture(ej.Normal(m, s)), (_LOC, _SCALE), event=(3,), size=1 << 18
+        lambda m, s: ej.Mixture(ej.Normal(m, s)), (_LOC, _SCALE), event=(3,), size=1 << 17
     ),
     **_windows("normal", ej.Normal, _LOC, _SCALE),
     **_windows("logistic", ej.Logistic, _LOC, _SCALE),
@@ -89,41 +88,40 @@ _LAWS = {
 }
 
 
-def _workload(name: str, law: _Law, kind: str, n: int, on_gpu: bool) -> Workload:
-    def draw(rng: np.random.Generator) -> tuple[np.ndarray, ...]:
+def _workload(name: str, law: _Law, kind: str) -> Workload:
+    def draw(rng: np.random.Generator, n: int) -> tuple[np.ndarray, ...]:
         shape = (n, *law.event)
         parameters = [
             rng.choice(own, shape) if isinstance(own, range) else rng.uniform(*own, shape)
             for own in law.ranges
         ]
         parameters = [own.astype(np.float32) for own in parameters]
-        outcome = law.build(*parameters).quantile(rng.uniform(1e-3, 0.999, n).astype(np.float32))
-        jax.clear_caches()
-        return *parameters, outcome
+        levels = rng.uniform(1e-3, 0.999, n).astype(np.float32)
+        return *parameters, law.build(*parameters).quantile(levels)
 
     def peer(settings: dict[str, str], *arrays: Any) -> Any:
         *parameters, outcome = arrays
-        if name in ("ct", "tt", "gtct"):  # in float32 it is off by up to 3%
+        if in_float64:
             outcome, *parameters = (own.astype(np.float64) for own in (outcome, *parameters))
         if name == "csg0":
             settings = {**settings, "shift": -parameters.pop()}
         return getattr(sr, f"{kind}_{name}")(outcome, *parameters, **settings)
 
-    is_count = isinstance(law.ranges[0], range)  # the gradient is in the first parameter
+    in_float64 = name in ("ct", "tt", "gtct")  # in float32 the peer is off by up to 3%
     score = ej.crps if kind == "crps" else ej.log_score
     return Workload(
-        f"family {kind} {name} {n:,}",
+        f"{score.__name__}, {name}",
+        law.size,
         draw,
         lambda *arrays: score(law.build(*arrays[:-1]), arrays[-1]),
-        scoringrules_peers(f"{kind}_{name}", peer, ("numpy",)),
-        {"numpy": None if on_gpu else 5, "jit": None} | ({} if is_count else {"grad": None}),
+        scoringrules(peer, ("numpy",) if in_float64 else ("numpy", "jax")),
+        {"numpy": 5, "jit": 1 / 1.1},
+        differentiable=not isinstance(law.ranges[0], range),
+        races_jit_from_numpy=False,
+        quick=kind == "crps" and name in ("normal", "gamma"),
     )
 
 
-def family_workloads(scale: float, on_gpu: bool) -> Iterator[Workload]:
-    """`scale` multiplies the batch lengths."""
+def workloads(_rng: np.random.Generator) -> Iterator[Workload]:
     for name, law in _LAWS.items():
-        for kind in law.scores:
-            yield _workload(
-                name, law, kind, int(law.size * scale * (8 if on_gpu else 1)) | 1, on_gpu
-            )
+        yield from (_workload(name, law, kind) for kind in law.scores)

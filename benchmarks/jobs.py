@@ -15,6 +15,10 @@ def installed(name: str) -> Any:
     return importlib.import_module(name) if importlib.util.find_spec(name) else None
 
 
+def unprepared(_rng: np.random.Generator, _folder: Path) -> tuple[()]:
+    return ()
+
+
 def _are_close(ours: Any, theirs: Any) -> bool:
     return np.allclose(ours, theirs, rtol=1e-3, atol=2e-5)
 
