@@ -127,7 +127,7 @@ def _entropy_operations(k: int) -> Iterator[Workload]:
     }
     for name, (ours, formula) in operations.items():
         yield Workload(f"own entropy, {name}", _NUMBERS // 2 // k, draw, ours, by_hand(formula))
-    in_optax = Peer("optax", lambda p, q: optax.kl_divergence(jnp.log(p), q), True)
+    in_optax = Peer("optax", lambda p, q: optax.losses.convex_kl_divergence(jnp.log(p), q), True)
     shannon = entropies.Shannon().divergence
     yield Workload("Shannon, divergence", _NUMBERS // 2 // k, draw, shannon, [in_optax])
 

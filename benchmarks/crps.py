@@ -11,7 +11,7 @@ import numpy as np
 import elicit_jax as ej
 
 from .jobs import installed
-from .peers import BACKENDS, Peer, scoringrules, scoringrules_named, sr
+from .peers import BACKENDS, Peer, by_hand, scoringrules, scoringrules_named, sr
 from .workload import Workload, standard_normal
 
 _properscoring, _scores = map(installed, ("properscoring", "scores"))
@@ -80,32 +80,38 @@ def _off_the_plain_path(m: int) -> Iterator[Workload]:
     def with_mask(rng: np.random.Generator, n: int) -> tuple[np.ndarray, ...]:
         return *plain(rng, n), rng.random(n) < 0.7
 
-    def peers(call: Any) -> list[Peer]:
-        forms = [("qd", ("numba", "jax")), ("nrg", ("jax",))]
-        return [p for e, own in forms for p in scoringrules(functools.partial(call, e), own, e)]
-
-    def weighted(estimator: str, settings: Any, x: Any, y: Any, w: Any) -> Any:
-        return sr.crps_ensemble(y, x, ens_w=w, estimator=estimator, **settings)
-
-    def omitting(estimator: str, settings: Any, x: Any, y: Any) -> Any:
-        return sr.crps_ensemble(y, x, nan_policy="omit", estimator=estimator, **settings)
+    def weighted(settings: Any, x: Any, y: Any, w: Any) -> Any:
+        return sr.crps_ensemble(y, x, ens_w=w, **settings)
 
     def masked(estimator: str, settings: Any, x: Any, y: Any, mask: Any) -> Any:
         where = jnp.where if isinstance(x, jax.Array) else np.where
         return where(mask, sr.crps_ensemble(y, x, estimator=estimator, **settings), 0)
 
     plain = standard_normal((m,), ())
-    fair = scoringrules_named("crps_ensemble", ("numba",), estimator="pwm")
-    fair += scoringrules_named("crps_ensemble", ("jax",), estimator="fair")
-    yield work("fair", plain, lambda x, y: ej.crps(ej.Ensemble(x), y, estimator="fair"), fair)
-    yield work(
-        "masked", with_mask, lambda x, y, k: ej.crps(ej.Ensemble(x), y, where=k), peers(masked)
-    )
-    omit = functools.partial(ej.crps, nan_policy="omit")
-    yield work("omit", with_gaps, lambda x, y: omit(ej.Ensemble(x), y), peers(omitting))
-    yield work(
-        "weights", with_weights, lambda x, y, w: ej.crps(ej.Ensemble(x, w), y), peers(weighted)
-    )
+    peers = scoringrules_named("crps_ensemble", ("numba",), estimator="pwm")
+    peers += scoringrules_named("crps_ensemble", ("jax",), estimator="fair")
+    yield work("fair", plain, lambda x, y: ej.crps(ej.Ensemble(x), y, estimator="fair"), peers)
+    peers = scoringrules(functools.partial(masked, "qd"), ("numba",), "qd")
+    peers += scoringrules(functools.partial(masked, "nrg"), ("jax",), "nrg")
+    yield work("masked", with_mask, lambda x, y, k: ej.crps(ej.Ensemble(x), y, where=k), peers)
+
+    # scoringrules takes neither gaps nor weights under `jit`.
+    peers = scoringrules_named("crps_ensemble", ("numba",), nan_policy="omit") + by_hand(_omitting)
+    if _properscoring:
+        peers.append(Peer("properscoring", lambda x, y: _properscoring.crps_ensemble(y, x), False))
+    yield work("omit", with_gaps, lambda x, y: ej.crps(ej.Ensemble(x), y, nan_policy="omit"), peers)
+    peers = scoringrules(weighted, ("numba",)) + by_hand(_weighted)
+    yield work("weights", with_weights, lambda x, y, w: ej.crps(ej.Ensemble(x, w), y), peers)
+
+
+def _weighted(x: jax.Array, y: jax.Array, w: jax.Array) -> jax.Array:
+    between = jnp.sum(jnp.abs(x[:, :, None] - x[:, None]) * w[:, None], axis=-1)
+    return jnp.sum(w * (jnp.abs(x - y[:, None]) - between / 2), axis=-1)
+
+
+def _omitting(x: jax.Array, y: jax.Array) -> jax.Array:
+    present = ~jnp.isnan(x)
+    return _weighted(jnp.where(present, x, 0), y, present / present.sum(-1, keepdims=True))
 
 
 def workloads(rng: np.random.Generator) -> Iterator[Workload]:

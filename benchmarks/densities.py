@@ -57,7 +57,7 @@ def _of_normals() -> Iterator[Workload]:
 
     bind = functools.partial
     yield work("quadratic_score", ej.quadratic_score, lambda p, _, s: mass(s, 2) - 2 * p)
-    yield work("spherical_score", ej.spherical_score, lambda p, _, s: -p / mass(s, 2) ** 0.5)
+    yield work("spherical_score", ej.spherical_score, lambda p, _, s: 1 - p / mass(s, 2) ** 0.5)
     power = bind(ej.power_score, gamma=1.5)
     yield work("power_score", power, lambda p, _, s: 0.5 * mass(s, 1.5) - 1.5 * p**0.5)
     pseudo = bind(ej.pseudospherical_score, gamma=3)

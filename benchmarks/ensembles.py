@@ -48,7 +48,7 @@ def _starts_positive(x: Any) -> Any:
     return 0.1 + (x[..., 0] > 0)
 
 
-def energy_by_hand(members: jax.Array, outcome: jax.Array) -> jax.Array:
+def _energy(members: jax.Array, outcome: jax.Array) -> jax.Array:
     """With a guard, since scoringrules' gradient is NaN: it takes the root of a distance of 0."""
 
     def length(gaps: jax.Array) -> jax.Array:
@@ -90,10 +90,10 @@ def _fair_rps(thresholds: tuple[float, ...]) -> list[Peer]:
 
 def _vector_scores() -> Iterator[Workload]:
     short, long, wide = (4000, 50, 8), (60, 50, 1024), (1000, 50, 32)
-    energy = scoringrules_named("es_ensemble", _LEAN)
+    energy = scoringrules_named("es_ensemble", _LEAN) + by_hand(_energy)
     variogram = scoringrules_named("vs_ensemble", _LEAN, p=0.5) + by_hand(_variogram)
     aims = {"targets": _TWICE, "gpu_targets": {"jit": 3}, "quick": True}
-    yield _work("energy_score", short, ej.energy_score, energy + by_hand(energy_by_hand), **aims)
+    yield _work("energy_score", short, ej.energy_score, energy, **aims)
     four = {"jit": 4.0, "numpy": 4.0}
     yield _work("energy_score, long vectors", long, ej.energy_score, energy, targets=four)
     aims["gpu_targets"] = {"jit": 4}
@@ -103,9 +103,10 @@ def _vector_scores() -> Iterator[Workload]:
     covariance = scoringrules_named("dssmv_ensemble", ("numpy", "jax"))
     yield _work("dawid_sebastiani_score, vectors", short, ej.dawid_sebastiani_score, covariance)
     chained = scoringrules_named("twes_ensemble", ("jax",), v_func=_above_zero)
+    chained += by_hand(lambda x, y: _energy(_above_zero(x), _above_zero(y)))
     yield _work("energy_score, chain", short, ej.energy_score, chained, {"chain": _above_zero})
     for name, option in [("owes", "outcome_weight"), ("vres", "rescale")]:
-        peers = scoringrules_named(f"{name}_ensemble", ("jax",), w_func=_starts_positive)
+        peers = scoringrules_named(f"{name}_ensemble", ("numba",), w_func=_starts_positive)
         options = {option: _starts_positive}
         yield _work(f"energy_score, {option}", short, ej.energy_score, peers, options)
 
@@ -115,7 +116,7 @@ def _scalar_scores() -> Iterator[Workload]:
     chained = scoringrules_named("twcrps_ensemble", _LEAN, a=0.0)
     yield _work("crps, chain", shape, ej.crps, chained, {"chain": _above_zero}, targets=_TWICE)
     for name, option in [("ow", "outcome_weight"), ("vr", "rescale")]:
-        peers = scoringrules_named(f"{name}crps_ensemble", _LEAN, a=0.0)
+        peers = scoringrules_named(f"{name}crps_ensemble", ("numba",), a=0.0)
         yield _work(
             f"crps, {option}", shape, ej.crps, peers, {option: _is_positive}, targets=_TWICE
         )

@@ -12,7 +12,6 @@ import optax
 
 import elicit_jax as ej
 
-from .ensembles import energy_by_hand
 from .jobs import Job
 from .peers import BY_HAND, scoringrules_named
 from .properties import STATISTICS, expectile_loss, normal_loss, ratio_loss
@@ -52,7 +51,9 @@ def _ensemble_job(name: str, m: int, shape: tuple[int, ...], ours: Loss, peers: 
     layout = (shape[0], m, shape[1]) if "energy" in name else (*shape, m)
 
     def of_members(score: Loss) -> Any:
-        return _step(lambda outputs, outcomes: score(outputs.reshape(layout), outcomes))
+        step = _step(lambda outputs, outcomes: score(outputs.reshape(layout), outcomes))
+        # Only the losses are compared: scoringrules' energy score has a NaN gradient.
+        return lambda *state: jax.block_until_ready(step(*state))[0]
 
     return Job(
         f"training step, {name}, {' x '.join(map(str, layout))}",
@@ -60,7 +61,6 @@ def _ensemble_job(name: str, m: int, shape: tuple[int, ...], ours: Loss, peers: 
         of_members(ours),
         {peer: of_members(score) for peer, score in peers.items()},
         target=2,
-        agree=lambda ours, theirs: np.isclose(ours[0], theirs[0], rtol=1e-3),
     )
 
 
@@ -106,6 +106,6 @@ def jobs(scale: float) -> Iterator[Job]:
         peers = _traced("crps_ensemble", "fair", "pwm")
         yield _ensemble_job("fair crps", m, (n, 32), _fair_crps, peers)
     for m, d in [(16, 8), (50, 8), (16, 64)]:
-        peers = _traced("es_ensemble", "nrg") | {BY_HAND: energy_by_hand}
+        peers = _traced("es_ensemble", "nrg")
         yield _ensemble_job("energy score", m, (n, d), _energy, peers)
     yield from (_derived_job(name, n) for name in _WRITTEN)

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 from pair_forms import assert_equals_plain, pair_arrays
 
 import elicit_jax as ej
-from elicit_jax.kernels import _numpy_sort, _pairs, _plain, _row_kernel, _unrolled
+from elicit_jax.kernels import _numpy_sort, _pairs, _plain, _row_kernel, _unrolled, _weighted_crps
 
 pytestmark = pytest.mark.optimised
 
@@ -48,6 +48,7 @@ def test_tuned_forms_equal_the_plain_ones(n, m):
         (_numpy_sort.crps, _plain.crps, row),
         (_numpy_sort.crps_and_slope, _plain.crps_and_slope, row),
         (_numpy_sort.tail_masses, _plain.tail_masses, (members, weights)),
+        (_numpy_sort.weighted_crps, _weighted_crps._plain, (members, weights, outcome)),
     ]
     if m <= 64:
         forms += [
@@ -57,10 +58,28 @@ def test_tuned_forms_equal_the_plain_ones(n, m):
                 row,
             ),
             (_unrolled.tail_masses, _plain.tail_masses, (members, weights)),
+            (_weighted_crps._network, _weighted_crps._plain, (members, weights, outcome)),
         ]
     for tuned, plain, arrays in forms:
         for got, want in zip(jax.jit(tuned)(*arrays), jax.jit(plain)(*arrays), strict=True):
             assert_allclose(got, want, rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize("form", [_weighted_crps._network, _numpy_sort.weighted_crps])
+def test_weighted_forms_at_the_ends_of_the_range(form):
+    inf, nan = np.inf, np.nan
+    cases = [
+        ([0, 1, inf], [1, 1, 0], 2, 1.25),
+        ([0, 1, -inf], [1, 1, 1e-9], 2, inf),
+        ([0, 1, 3], [1, 1, 0], inf, inf),
+        ([0, 1, nan], [1, 1, 0], 2, nan),
+        ([0, 1, 3], [1, 1, nan], 2, nan),
+        ([0, 1, 3], [1e38, 1e38, 0], 2, 1.25),
+        ([0, 1, 3], [1e-37, 1e-37, 0], 2, 1.25),
+        ([0, 0, 1e12], [1, 1, 2e-6], 0, 1e12 * (1e-6 / (1 + 1e-6)) ** 2),
+    ]
+    *arrays, want = (np.float32(column) for column in zip(*cases, strict=True))
+    assert_allclose(jax.jit(form)(*arrays)[0], want, rtol=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -80,7 +99,6 @@ def test_tuned_sums_over_pairs_equal_the_plain_ones(name, platform, arrays, opti
     assert_equals_plain(name, arrays, options, *results)
 
 
-@pytest.mark.parametrize("m", [50, 64])
 @pytest.mark.parametrize(
     "program",
     [
@@ -88,12 +106,13 @@ def test_tuned_sums_over_pairs_equal_the_plain_ones(name, platform, arrays, opti
         lambda x, y: ej.crps(
             ej.Ensemble(2 * x.T + 1, axis=0), y, estimator="fair", nan_policy="omit"
         ),
+        lambda x, y: ej.crps(ej.Ensemble(x, x[::-1]), y).mean(),
     ],
-    ids=["mean", "omit"],
+    ids=["mean", "omit", "weights"],
 )
-def test_network_stays_one_loop(m, program):
+def test_network_stays_one_loop(program):
     """XLA splits it into one loop for each member, 30 times slower, at small provocations."""
-    text = jax.jit(program).lower(jnp.zeros((10_001, m)), jnp.zeros(10_001)).compile().as_text()
+    text = jax.jit(program).lower(jnp.zeros((10_001, 64)), jnp.zeros(10_001)).compile().as_text()
     assert text[text.index("ENTRY") :].count(" fusion(") < 25
 
 

@@ -1,8 +1,7 @@
 """Scoring NumPy data: in chunks that stay in cache, padded to a few lengths that compile once."""
 
-import collections
-import contextlib
 import functools
+import itertools
 import math
 import threading
 from collections.abc import Callable, Iterator
@@ -11,26 +10,16 @@ from typing import Any
 import jax
 import numpy as np
 
-from ..forecasts import Data, shape_of
+from ..forecasts import Data, Shape, shape_of
 from ..kernels import THREADS, in_threads
 from ..numerics import fresh_view
 from ._formula import Program
 from ._traced import Arguments, run
 from ._violations import raise_if_invalid
+from ._windows import CHUNK_BYTES, MOST_THREADS, Index, Layout, Source, borrowed_buffers, fill
 
-Shape = tuple[int, ...]
-Index = tuple[int | slice, ...]
-
-_CHUNK_BYTES = 8 << 20
 _SMALLEST_CHUNK_BYTES = 8 << 10
-
 _WORTH_A_THREAD = {False: 1 << 20, True: 1 << 17}  # bytes, by whether the formulas are long
-_MOST_THREADS = 8  # these saturate the memory bus; XLA has its own for the arithmetic
-_ALIGNMENT = 64  # JAX copies an array that starts anywhere else
-
-
-# Kept between calls, because first touching fresh pages takes longer than scoring them.
-_spare_memory: collections.deque[np.ndarray] = collections.deque(maxlen=_MOST_THREADS)
 
 
 def run_on_host(
@@ -41,84 +30,116 @@ def run_on_host(
     shapes = (*program.formula.batch_shapes(arguments), shape_of(where))
     leaves, structure = jax.tree.flatten(trees)
     leaves = list(map(fresh_view, leaves))
+    # `None` for a leaf that all cases share, which is passed whole.
     events = [
-        _event_shape(leaf, shape, batch)
+        shape_of(leaf)[len(shape) :] if shape else None
         for tree, shape in zip(trees, shapes, strict=True)
         for leaf in jax.tree.leaves(tree)
     ]
 
-    def score(chunk: list[Data]) -> Any:
-        *chunk_arguments, chunk_where = structure.unflatten(chunk)
-        return run(program, option_arrays, tuple(chunk_arguments), chunk_where)
-
     # x64 keeps float64 and int64 whole. It is local to this thread, and leaves float32 alone.
     with jax.enable_x64(True):
+        score = functools.partial(_run_on_windows, program, structure, option_arrays)
         if math.prod(batch) <= 1:
-            result = jax.tree.map(np.array, score(leaves))
+            result = jax.tree.map(np.array, score((None,) * len(leaves), leaves, None))
+            has_nan = _has_nan(result)
         else:
             is_long = bool(program.formula.accepts) and arguments[0].has_long_formulas
-            result = _in_chunks(score, leaves, events, batch, _WORTH_A_THREAD[is_long])
+            result, has_nan = _in_chunks(score, leaves, events, batch, _WORTH_A_THREAD[is_long])
         # Invalid data gives NaN, so a result without one needs no second look at the data.
-        for scores in jax.tree.leaves(result):
-            if scores.size and math.isnan(scores.min()):
-                raise_if_invalid(program, option_arrays, arguments, scores, batch)
+        for scores in filter(_has_nan, jax.tree.leaves(result)) if has_nan else ():
+            raise_if_invalid(program, option_arrays, arguments, scores, batch)
     return jax.tree.map(lambda scores: scores[()], result) if not batch else result
 
 
-def _event_shape(leaf: Data, own_batch: Shape, batch: Shape) -> Shape | None:
-    """`None` for a leaf that all cases share, which is passed whole."""
-    return None if not own_batch and batch else shape_of(leaf)[len(own_batch) :]
+@functools.partial(jax.jit, static_argnums=(0, 1, 3))
+def _run_on_windows(
+    program: Program,
+    structure: Any,
+    option_arrays: list[Data],
+    layouts: tuple[Layout | None, ...],
+    windows: list[Data],
+    starts: Any,
+) -> Any:
+    *arguments, where = structure.unflatten(
+        layout.chunk_in(window, starts[i]) if layout else window
+        for i, (layout, window) in enumerate(zip(layouts, windows, strict=True))
+    )
+    return run(program, option_arrays, tuple(arguments), where)
+
+
+def _has_nan(result: Any) -> bool:
+    return any(scores.size and math.isnan(scores.min()) for scores in jax.tree.leaves(result))
 
 
 def _in_chunks(
-    score: Callable[[list[Data]], Any],
+    score: Callable[..., Any],
     leaves: list[Data],
     events: list[Shape | None],
     batch: Shape,
     least_bytes: int,
-) -> Any:
-    batched = [(i, event) for i, event in enumerate(events) if event is not None]
-    row_bytes = sum(leaves[i].itemsize * math.prod(event) for i, event in batched)
+) -> tuple[Any, bool]:
+    """The result, and whether it holds a NaN."""
+    batched = {i: event for i, event in enumerate(events) if event is not None}
+    row_bytes = sum(leaves[i].itemsize * math.prod(event) for i, event in batched.items())
     n = math.prod(batch)
     # Several chunks occupy the threads, and waste less on padding. Each costs a call.
     share = max(n // 8, least_bytes // row_bytes)
     at_once = max(n, _SMALLEST_CHUNK_BYTES // row_bytes)
-    rows = _power_of_two(min(_CHUNK_BYTES // 2 // row_bytes, share, at_once))
-
-    layouts = {i: ((rows, *event), leaves[i].dtype) for i, event in batched}
-
-    def score_block(buffers: dict[int, np.ndarray], sources: Any, shape: Shape) -> Any:
-        count = math.prod(shape)
-        for i, event in batched:
-            buffers[i][:count].reshape(shape + event)[...] = sources[i]
-            buffers[i][count:] = buffers[i][0]  # padding as valid as the data, for `jax.debug_nans`
-        scores = score([buffers.get(i, leaf) for i, leaf in enumerate(leaves)])
-        return jax.tree.map(lambda s: np.asarray(s)[:count].reshape(shape + s.shape[1:]), scores)
-
+    rows = _power_of_two(min(CHUNK_BYTES // 2 // row_bytes, share, at_once))
     if n <= rows:
-        with _borrowed(layouts) as buffers:
-            return jax.tree.map(np.array, score_block(buffers, leaves, batch))
+        padded = {i: _padded(leaves[i], batch, event, rows) for i, event in batched.items()}
+        chunk = [padded.get(i, leaf) for i, leaf in enumerate(leaves)]
+        result = jax.tree.map(np.array, _cut(score((None,) * len(leaves), chunk, None), batch))
+        return result, _has_nan(result)
 
-    whole = {i: np.broadcast_to(leaves[i], batch + event) for i, event in batched}
-    blocks = iter(list(_blocks(batch, rows)))
+    whole = {i: np.broadcast_to(leaves[i], batch + event) for i, event in batched.items()}
+    flat = batch if any(not _flattens(a, len(batch)) for a in whole.values()) else (n,)
+    sources = {i: Source(whole[i].reshape(flat + e), e, rows) for i, e in batched.items()}
+    layouts = tuple(sources[i].layout if i in sources else None for i in range(len(leaves)))
+    blocks = iter(list(_blocks(flat, rows)))
     device = jax.config.jax_default_device  # pyright: ignore[reportAttributeAccessIssue]
-    lock, result = threading.Lock(), []
+    lock, results, found_nan = threading.Lock(), [], threading.Event()
+
+    def score_block(buffers: dict[int, np.ndarray], index: Index, shape: Shape) -> None:
+        windows, starts = list(leaves), np.zeros(len(leaves), np.int32)
+        for i, source in sources.items():
+            windows[i], starts[i] = source.window(index, shape, buffers[i])
+        scores = _cut(score(layouts, windows, starts), shape)
+        with lock:
+            if not results:
+                results.append(jax.tree.map(functools.partial(_widened, shape, flat), scores))
+        for out, part in zip(*map(jax.tree.leaves, (results, scores)), strict=True):
+            out[index] = part
+        if _has_nan(scores):
+            found_nan.set()
 
     def work() -> None:
-        with jax.enable_x64(True), jax.default_device(device), _borrowed(layouts) as buffers:
-            for index, shape in blocks:
-                scores = score_block(buffers, {i: a[index] for i, a in whole.items()}, shape)
-                with lock:
-                    if not result:
-                        result.append(
-                            jax.tree.map(functools.partial(_widened, shape, batch), scores)
-                        )
-                for out, part in zip(*map(jax.tree.leaves, (result, scores)), strict=True):
-                    out[index] = part
+        with jax.enable_x64(True), jax.default_device(device), borrowed_buffers(sources) as buffers:
+            for block in blocks:
+                score_block(buffers, *block)
 
     # One thread more than the cores keeps them busy while another waits for its result.
-    in_threads(work, min(THREADS + 1, _MOST_THREADS, -(-n // rows)))
-    return result[0]
+    in_threads(work, min(THREADS + 1, MOST_THREADS, -(-n // rows)))
+    result = jax.tree.map(lambda out: out.reshape(batch + out.shape[len(flat) :]), results[0])
+    return result, found_nan.is_set()
+
+
+def _padded(leaf: np.ndarray, batch: Shape, event: Shape, rows: int) -> np.ndarray:
+    chunk = np.empty((rows, *event), leaf.dtype)
+    fill(chunk, leaf, batch)
+    return chunk
+
+
+def _cut(scores: Any, shape: Shape) -> Any:
+    count = math.prod(shape)
+    return jax.tree.map(lambda s: np.asarray(s)[:count].reshape(shape + s.shape[1:]), scores)
+
+
+def _flattens(array: np.ndarray, ndim: int) -> bool:
+    """Whether its first axes make one without a copy."""
+    axes = [own for own in zip(array.shape[:ndim], array.strides, strict=False) if own[0] > 1]
+    return all(outer == size * inner for (_, outer), (size, inner) in itertools.pairwise(axes))
 
 
 def _widened(shape: Shape, batch: Shape, scores: np.ndarray) -> np.ndarray:
@@ -126,7 +147,7 @@ def _widened(shape: Shape, batch: Shape, scores: np.ndarray) -> np.ndarray:
 
 
 def _blocks(batch: Shape, rows: int) -> Iterator[tuple[Index, Shape]]:
-    """Cut the batch into blocks of at most `rows` cases. A flat reshape could copy it all."""
+    """Cut the batch into blocks of at most `rows` cases."""
     axis = next(i for i in range(len(batch)) if math.prod(batch[i + 1 :]) <= rows)
     inner = batch[axis + 1 :]
     step = rows // math.prod(inner)
@@ -137,22 +158,3 @@ def _blocks(batch: Shape, rows: int) -> Iterator[tuple[Index, Shape]]:
 
 def _power_of_two(at_least: int) -> int:
     return 1 << max(at_least - 1, 0).bit_length()
-
-
-@contextlib.contextmanager
-def _borrowed(layouts: dict[int, tuple[Shape, np.dtype]]) -> Iterator[dict[int, np.ndarray]]:
-    """Aligned buffers of the given shapes and dtypes."""
-    sizes = [math.prod(shape) * dtype.itemsize for shape, dtype in layouts.values()]
-    needed = sum(sizes) + _ALIGNMENT * len(sizes)
-    usual = _CHUNK_BYTES + 4096
-    try:
-        memory = _spare_memory.pop() if needed <= usual else np.empty(needed, np.uint8)
-    except IndexError:
-        memory = np.empty(usual, np.uint8)
-    buffers, address, end = {}, memory.ctypes.data, 0
-    for (i, (shape, dtype)), size in zip(layouts.items(), sizes, strict=True):
-        start = end + -(address + end) % _ALIGNMENT
-        buffers[i], end = np.ndarray(shape, dtype, memory.data, start), start + size
-    yield buffers
-    if len(memory) == usual:
-        _spare_memory.append(memory)

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
+from ..numerics import normalised
 from ._arrays import Data, Shape, as_data, for_jax, shape_of, share_batch
 from ._base import Forecast, Requirement
 from ._domains import REAL, parameter
@@ -45,18 +46,19 @@ class Samples(Forecast):
 
     def empirical_law(self, omit_nan: bool) -> tuple[Array, Float[Array, "*batch m"]]:
         """The members, and weights that sum to 1. An omitted member has weight 0."""
+        members, weights = self.present(omit_nan)
+        is_uniform = self.weights is None and not omit_nan
+        return members, weights / self.n_members if is_uniform else normalised(weights)
+
+    def present(self, omit_nan: bool) -> tuple[Array, Float[Array, "*batch m"]]:
+        """The same with the weights as they were given."""
         members, weights = self.members, self.weights
         if weights is None:
             weights = jnp.ones_like(members[(..., *[0] * self.outcome_ndim)])
-            if not omit_nan:
-                return members, weights / self.n_members
-        if omit_nan:
-            missing = self.is_missing(members)
-            members = jnp.where(self.per_point(missing), 0, members)
-            weights = jnp.where(missing, 0, weights)
-        # Scaled first, because the derivative of a quotient squares the total.
-        weights = weights / jax.lax.stop_gradient(weights.max(-1, keepdims=True))
-        return members, weights / weights.sum(-1, keepdims=True)
+        if not omit_nan:
+            return members, weights
+        missing = self.is_missing(members)
+        return jnp.where(self.per_point(missing), 0, members), jnp.where(missing, 0, weights)
 
 
 class Ensemble(Samples):

@@ -1,5 +1,7 @@
 """The CRPS of equally weighted members: the choice of form, and the derivative rule."""
 
+import functools
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -7,9 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
+from ..numerics import jvp_of_moving
 from . import _numpy_sort, _plain, _unrolled
 from ._plain import PerRow, Rows
 from ._row_kernel import Form, RowKernel, Target, split_for_threads
+from ._row_sum import row_sum
 
 # Longer networks outgrow the registers, and then XLA's limit on one fusion.
 _LONGEST_NETWORK = {"cpu": 64, "cuda": 32}
@@ -41,6 +45,20 @@ def _value_form(target: Target) -> Form | None:
     return _network(target) or _long_row_form(target, with_slope=False)
 
 
+def _omitting(form: Form) -> Form:
+    def on_outcome(members: Rows, outcome: PerRow, *rest: PerRow) -> Sequence[Array]:
+        return form(_plain.on_outcome_if_missing(members, outcome[..., None]), outcome, *rest)
+
+    return on_outcome
+
+
+def _omitting_form(target: Target) -> Form:
+    if target.platform == "cpu" and target.local and target.width <= _LONGEST_NETWORK["cpu"]:
+        network = functools.partial(_unrolled.crps, omit_nan=True)
+        return split_for_threads(network, _omitting(_plain.crps))
+    return _omitting(_value_form(target) or _plain.crps)
+
+
 def _slope_form(target: Target) -> Form | None:
     network = _network(target)
     if network is None:
@@ -54,6 +72,13 @@ _value_kernel = RowKernel(
     outputs_like=(1,),
     plain=_plain.crps,
     tuned=_value_form,
+)
+_omitting_kernel = RowKernel(
+    "ensemble_crps_omitting",
+    event_ndims=(1, 0, 0, 0),
+    outputs_like=(1,),
+    plain=_omitting(_plain.crps),
+    tuned=_omitting_form,
 )
 _slope_kernel = RowKernel(
     "ensemble_crps_and_slope",
@@ -96,6 +121,18 @@ def _value_jvp(primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> tuple
     return value, change
 
 
+@jax.custom_jvp
+def _value_omitting(members: Rows, outcome: PerRow, base: PerRow, step: PerRow) -> PerRow:
+    return _omitting_kernel(members, outcome, base, step)[0]
+
+
+_value_omitting.defjvp(functools.partial(jvp_of_moving, _omitting(_value)), symbolic_zeros=True)
+
+
+def _is_present(member: Array, _unused: Array) -> Array:
+    return (~jnp.isnan(member)).astype(member.dtype)
+
+
 def _base_and_step(count: Any, fairness: float) -> tuple[Any, Any]:
     base = (1 - fairness) / count**2
     return base, 2 * base + (2 * fairness / (count * (count - 1)) if fairness else 0)
@@ -104,15 +141,13 @@ def _base_and_step(count: Any, fairness: float) -> tuple[Any, Any]:
 def ensemble_crps(members: Rows, outcome: PerRow, fairness: float, omit_nan: bool) -> PerRow:
     """`fairness` times the fair CRPS plus `1 - fairness` times that of the empirical law."""
     count = jnp.asarray(members.shape[-1], members.dtype)
-    if omit_nan:
-        # A member on the outcome is at distance 0 and beyond no other, so it adds nothing.
-        missing = jnp.isnan(members)
-        count = jnp.sum(~missing, axis=-1, dtype=members.dtype)
-        count = jnp.where(count > (1 if fairness else 0), count, jnp.nan)
-        members = jnp.where(missing, outcome[..., None], members)
-    value = _value(members, outcome, *_base_and_step(count, fairness))
+    if not omit_nan:
+        return _value(members, outcome, *_base_and_step(count, fairness))
+    count = row_sum(_is_present, jax.lax.stop_gradient(members), count)
+    count = jnp.where(count > (1 if fairness else 0), count, jnp.nan)
+    value = _value_omitting(members, outcome, *_base_and_step(count, fairness))
     # An infinite outcome is at distance NaN from the members that were moved onto it.
-    return jnp.where(jnp.isinf(outcome) & (count > 0), jnp.inf, value) if omit_nan else value
+    return jnp.where(jnp.isinf(outcome) & (count > 0), jnp.inf, value)
 
 
 def ensemble_crps_in_numpy(

@@ -132,7 +132,19 @@ def _fill_tail_masses(below: Rows, above: Rows, members: Rows, weights: Rows) ->
         out.ravel()[order.ravel()] = middle.astype(out.dtype)
 
 
+def _fill_weighted_crps(value: PerRow, members: Rows, weights: Rows, outcome: PerRow) -> None:
+    order = _sorting_order(members)
+    errors = members.take(order) - outcome[:, None]
+    shares = weights.take(order) / weights.sum(axis=1, keepdims=True)
+    below = shares.cumsum(axis=1, dtype=np.float64)
+    above = shares[:, ::-1].cumsum(axis=1, dtype=np.float64)[:, ::-1]
+    costs = shares * (2 * np.where(errors > 0, above, below) - shares)
+    errors[np.isinf(errors) & (costs == 0)] = 0
+    value[:] = np.vecdot(np.abs(errors), costs)
+
+
 crps = _as_form(_fill_crps, 1)
+weighted_crps = _as_form(_fill_weighted_crps, 2)
 crps_and_slope = _as_form(_fill_crps_and_slope, 1, 0)
 tail_masses = _as_form(_fill_tail_masses, 1, 1)
 

@@ -25,6 +25,11 @@ def crps_from_sums(distance: PerRow, ranked: PerRow, base: PerRow, step: PerRow)
     return jnp.where(distance == jnp.inf, distance, base * distance + step * ranked)
 
 
+def on_outcome_if_missing(members: Array, outcome: Array) -> Array:
+    """A member on the outcome is at distance 0 and beyond no other, so it adds nothing."""
+    return jnp.where(jnp.isnan(members), outcome, members)
+
+
 def slope_from_ranks(side: Any, signed_rank: Any, base: Any, step: Any) -> Any:
     """The gradient in the members, from `sign(x_i - y)` and `sum_j sign(x_i - x_j)`.
 

@@ -40,12 +40,15 @@ def _form(target: Target) -> Form | None:
     return split_for_threads(_unrolled, _plain) if on_one_cpu else _unrolled
 
 
-_kernel = RowKernel("row_sum", event_ndims=(1, 0), outputs_like=(1,), plain=_plain, tuned=_form)
+@functools.cache
+def _kernel(count: int) -> RowKernel:
+    ndims = (1, *[0] * count)
+    return RowKernel("row_sum", event_ndims=ndims, outputs_like=(1,), plain=_plain, tuned=_form)
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0, 1))
-def _row_sum(term: Term, constants: Constants, rows: Rows, per_row: PerRow) -> PerRow:
-    return _kernel(rows, per_row, term=term, constants=constants)[0]
+def _row_sum(term: Term, constants: Constants, rows: Rows, *per_row: PerRow) -> PerRow:
+    return _kernel(len(per_row))(rows, *per_row, term=term, constants=constants)[0]
 
 
 @_row_sum.defjvp
@@ -55,22 +58,25 @@ def _row_sum_jvp(term: Term, constants: Constants, primals: Any, tangents: Any) 
     return _row_sum(term, constants, *primals), jax.jvp(plain, primals, tangents)[1][0]
 
 
-def row_sum(term: Term, rows: Rows, per_row: PerRow, *constants: Sequence[float]) -> PerRow:
-    """`sum_j term(rows[..., j], per_row, *(c[j] for c in constants))`.
+def row_sum(
+    term: Term, rows: Rows, per_row: PerRow | tuple[PerRow, ...], *constants: Sequence[float]
+) -> PerRow:
+    """`sum_j term(rows[..., j], *per_row, *(c[j] for c in constants))`.
 
     `term` is elementwise and closes over no arrays. The constants are tuples or ranges.
     """
-    if rows.shape[-1] > _LONGEST_UNROLLED_ROW and per_row.size > rows[..., 0].size:
-        return _column_by_column(term, constants, rows, per_row)
-    return _row_sum(term, constants, rows, per_row)
+    per_row = per_row if isinstance(per_row, tuple) else (per_row,)
+    if rows.shape[-1] > _LONGEST_UNROLLED_ROW and per_row[0].size > rows[..., 0].size:
+        return _column_by_column(term, constants, rows, *per_row)
+    return _row_sum(term, constants, rows, *per_row)
 
 
-def _column_by_column(term: Term, constants: Constants, rows: Rows, per_row: PerRow) -> PerRow:
+def _column_by_column(term: Term, constants: Constants, rows: Rows, *per_row: PerRow) -> PerRow:
     """For rows that many cases share, so that no copy is made for each, in the gradient either."""
 
     @jax.checkpoint  # pyright: ignore[reportPrivateImportUsage]
     def add(total: PerRow, own: tuple[Array, ...]) -> tuple[PerRow, None]:
-        return total + term(own[0], per_row, *own[1:]), None
+        return total + term(own[0], *per_row, *own[1:]), None
 
     each = (jnp.moveaxis(rows, -1, 0), *(np.asarray(c, rows.dtype) for c in constants))
-    return jax.lax.scan(add, jnp.zeros_like(per_row) + jnp.zeros_like(rows[..., 0]), each)[0]
+    return jax.lax.scan(add, jnp.zeros_like(per_row[0]) + jnp.zeros_like(rows[..., 0]), each)[0]

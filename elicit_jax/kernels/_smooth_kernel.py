@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax.custom_derivatives import SymbolicZero
 from jaxtyping import Array
 
+from ..numerics import jvp_of_moving
 from ._row_kernel import Form, RowKernel, Target
 
 Static = tuple[tuple[str, Hashable], ...]
@@ -91,5 +92,4 @@ def _moves(tangent: Any) -> bool:
 def _jvp(
     function: Callable[..., Any], static: Static, primals: Sequence[Array], tangents: Sequence[Any]
 ) -> Any:
-    filled = [t if _moves(t) else jnp.zeros_like(p) for p, t in zip(primals, tangents, strict=True)]
-    return jax.jvp(functools.partial(function, **dict(static)), list(primals), filled)[1]
+    return jvp_of_moving(functools.partial(function, **dict(static)), primals, tangents)[1]

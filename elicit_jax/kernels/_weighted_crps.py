@@ -2,14 +2,20 @@
 
 import functools
 import math
+from collections.abc import Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from ..numerics import is_heaviest, one_minus_squares, ramp
+from ..numerics import is_heaviest, jvp_of_moving, normalised, one_minus_squares, ramp
+from . import _numpy_sort, _unrolled
 from ._plain import PerRow, Rows
 from ._ranks import tail_masses
+from ._row_kernel import Form, RowKernel, Target, split_for_threads
+
+_LONGEST_NETWORK = 64  # a longer one passes XLA's limit on one fusion
 
 
 def is_worth_sorting_once(members: Rows, outcome: PerRow) -> bool:
@@ -23,10 +29,50 @@ def is_worth_sorting_once(members: Rows, outcome: PerRow) -> bool:
 
 
 def weighted_crps(members: Rows, weights: Rows, outcome: PerRow, fairness: float) -> PerRow:
-    """`sum_i w_i |x_i - y| - c/2 sum_ij w_i w_j |x_i - x_j|`, for weights that sum to 1.
+    """`sum_i w_i |x_i - y| - c/2 sum_ij w_i w_j |x_i - x_j|`, with the weights normalised.
 
     `c` is 1 for the empirical law and `1 / (1 - sum w^2)` for the fair estimator.
     """
+    if fairness or is_worth_sorting_once(members, outcome):
+        return _by_ranks(members, weights, outcome, fairness)
+    return _of_empirical_law(members, weights, outcome)
+
+
+def _plain(members: Rows, weights: Rows, outcome: PerRow) -> list[PerRow]:
+    return [_by_ranks(members, weights, outcome, 0.0)]
+
+
+def _network(members: Rows, weights: Rows, outcome: PerRow) -> Sequence[PerRow]:
+    root = jax.lax.optimization_barrier(1 / jnp.sqrt(weights.sum(-1)))
+    network = split_for_threads(_unrolled.weighted_crps, lambda *arrays: _plain(*arrays[:3]))
+    return network(members, weights, outcome, root)
+
+
+def _form(target: Target) -> Form | None:
+    if target.platform != "cpu" or not target.local:
+        return None
+    fits = target.width <= _LONGEST_NETWORK and target.dtype == jnp.float32
+    return _network if fits else _numpy_sort.weighted_crps
+
+
+_kernel = RowKernel(
+    "weighted_crps", event_ndims=(1, 1, 0), outputs_like=(2,), plain=_plain, tuned=_form
+)
+
+
+@jax.custom_jvp
+def _of_empirical_law(members: Rows, weights: Rows, outcome: PerRow) -> PerRow:
+    return _kernel(members, weights, outcome)[0]
+
+
+@functools.partial(_of_empirical_law.defjvp, symbolic_zeros=True)
+def _of_empirical_law_jvp(primals: Sequence[Array], tangents: Sequence[Any]) -> Any:
+    # The ranks give the value too. They are not run again for arguments that stand still.
+    return jvp_of_moving(lambda *arrays: _plain(*arrays)[0], primals, tangents)
+
+
+def _by_ranks(members: Rows, weights: Rows, outcome: PerRow, fairness: float) -> PerRow:
+    weights = normalised(weights)
     infinite = jnp.any(jnp.isinf(members) & (weights > 0), axis=-1) | jnp.isinf(outcome)
     members, outcome = (jnp.where(jnp.isinf(a), 0, a) for a in (members, outcome))
 

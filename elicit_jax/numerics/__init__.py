@@ -1,6 +1,8 @@
 """Small functions whose values or derivatives need more care than JAX's own."""
 
 from ._derivatives import divide as divide
+from ._derivatives import jvp_of_moving as jvp_of_moving
+from ._derivatives import magnitude as magnitude
 from ._derivatives import nan_gradient_where as nan_gradient_where
 from ._derivatives import ramp as ramp
 from ._derivatives import tangent_only as tangent_only
@@ -16,4 +18,5 @@ from ._pinball import pinball as pinball
 from ._pinball import times as times
 from ._products import einsum as einsum
 from ._weights import is_heaviest as is_heaviest
+from ._weights import normalised as normalised
 from ._weights import one_minus_squares as one_minus_squares

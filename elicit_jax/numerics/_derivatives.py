@@ -1,7 +1,11 @@
 """Elementwise functions with derivative rules of their own."""
 
+from collections.abc import Callable, Sequence
+from typing import Any
+
 import jax
 import jax.numpy as jnp
+from jax.custom_derivatives import SymbolicZero
 from jaxtyping import Array
 
 
@@ -42,3 +46,25 @@ def nan_gradient_where(condition: Array, x: Array) -> Array:
 def ramp(x: Array) -> Array:
     """`max(x, 0)` with slope 1/2 at 0, as the convention sign(0) = 0 requires."""
     return jnp.where(x < 0, 0, jnp.where(x == 0, x / 2, x))
+
+
+@jax.custom_jvp
+def magnitude(x: Array) -> Array:
+    """`|x|` with slope 0 at 0, where JAX's has slope 1."""
+    return jnp.abs(x)
+
+
+magnitude.defjvp(lambda primals, tangents: (magnitude(*primals), jnp.sign(*primals) * tangents[0]))
+
+
+def jvp_of_moving(
+    function: Callable[..., Any], primals: Sequence[Array], tangents: Sequence[Any]
+) -> tuple[Any, Any]:
+    """`jax.jvp`, in those arguments alone whose tangents are not symbolic zeros."""
+    moving = [i for i, tangent in enumerate(tangents) if not isinstance(tangent, SymbolicZero)]
+
+    def of_moving(*own: Array) -> Any:
+        given = dict(zip(moving, own, strict=True))
+        return function(*(given.get(i, primal) for i, primal in enumerate(primals)))
+
+    return jax.jvp(of_moving, [primals[i] for i in moving], [tangents[i] for i in moving])

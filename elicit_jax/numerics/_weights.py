@@ -1,7 +1,14 @@
 """Sums over weights that add up to 1, where one of them may be nearly all of it."""
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
+
+
+def normalised(weights: Float[Array, "*batch m"]) -> Float[Array, "*batch m"]:
+    # Scaled first, because the derivative of a quotient squares the total.
+    weights = weights / jax.lax.stop_gradient(weights.max(-1, keepdims=True))
+    return weights / weights.sum(-1, keepdims=True)
 
 
 def is_heaviest(weights: Float[Array, "*batch m"]) -> Bool[Array, "*batch m"]:

@@ -13,12 +13,12 @@ from ..forecasts import Data, Ensemble, Forecast, Quantiles, Requirement, Tabula
 from ..kernels import (
     ensemble_crps,
     ensemble_crps_in_numpy,
-    heaviest_member,
     is_worth_sorting_once,
     weighted_crps,
 )
 from ..numerics import divide
-from ._estimators import ensembles_only, fair_requirements, fairness_of, spread_factor
+from ._empirical import EmpiricalLaw
+from ._estimators import ensembles_only, fair_requirements, fairness_of
 from ._quantiles import mean_quantile_score
 from ._weighting import PairScore, PointFunction, pair_formula, score_weighted
 
@@ -98,7 +98,7 @@ def _crps(forecast: Any, outcome: Array, fairness: float, omit_nan: bool) -> Arr
         return forecast._crps(outcome)
     if forecast.weights is None and not is_worth_sorting_once(forecast.members, outcome):
         return ensemble_crps(forecast.members, outcome, fairness, omit_nan)
-    return weighted_crps(*forecast.empirical_law(omit_nan), outcome, fairness)
+    return weighted_crps(*forecast.present(omit_nan), outcome, fairness)
 
 
 class _Crps(PairScore):
@@ -107,18 +107,13 @@ class _Crps(PairScore):
 
 
 def _scaled(forecast: Ensemble, outcome: Array, fairness: float, omit_nan: bool) -> Array:
-    members, weights = forecast.empirical_law(omit_nan)
-
-    def distance(point: Array) -> Array:
-        errors = members - point[..., None]
-        return jnp.sum(weights * jnp.sign(errors) * errors, axis=-1)  # slope 0 at a tie
-
+    law = EmpiricalLaw(forecast, omit_nan)
     # The CRPS at any point gives the spread. At the mean, the difference does not cancel.
-    anchor = heaviest_member(members[..., None], weights)
-    mean = jax.lax.stop_gradient(anchor[..., 0] + jnp.sum(weights * (members - anchor), axis=-1))
-    spread = 2 * (distance(mean) - _crps(forecast, mean, 0.0, omit_nan))
-    spread *= spread_factor(weights, fairness)
-    return divide(distance(outcome), spread) + jnp.log(spread) / 2
+    anchor = law.anchor()
+    mean = jax.lax.stop_gradient(anchor + law.offset(anchor))
+    spread = 2 * (law.distance(mean) - _crps(forecast, mean, 0.0, omit_nan))
+    spread *= law.spread_factor(fairness)
+    return divide(law.distance(outcome), spread) + jnp.log(spread) / 2
 
 
 def _in_numpy(

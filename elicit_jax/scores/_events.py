@@ -8,9 +8,11 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from ..forecasts import Data, Ensemble, Forecast, Requirement, omits_nan, shape_of
-from ..kernels import row_sum
-from ._estimators import ensembles_only, fair_requirements, fairness_of, spread_factor
+from ._empirical import EmpiricalLaw
+from ._estimators import ensembles_only, fair_requirements, fairness_of
 from ._weighting import as_option
+
+_UNROLLED_THRESHOLDS = 4  # terciles and quintiles; a loop runs on one thread
 
 
 def event_options(
@@ -48,28 +50,16 @@ def event_score(
     omit_nan: bool,
 ) -> Float[Array, "*batch"]:
     """The sum over the thresholds of `(P - 1{y <= t})² - (factor - 1) P (1 - P)`."""
-    members, weights = forecast.empirical_law(omit_nan)
-    excess = spread_factor(weights, fairness) - 1
+    law = EmpiricalLaw(forecast, omit_nan)
+    excess = law.spread_factor(fairness) - 1
 
     @jax.checkpoint  # pyright: ignore[reportPrivateImportUsage]
     def term(threshold: Array) -> Array:
-        if forecast.weights is None and not omit_nan:
-            count = row_sum(_is_above, members, threshold)
-            above, below = count / forecast.n_members, 1 - count / forecast.n_members
-        else:
-            is_above = _is_above(members, threshold)
-            above, below = (jnp.sum(weights * a, axis=-1) for a in (is_above, 1 - is_above))
+        above, below = law.tails(threshold)
         return jnp.where(outcome > threshold, below, above) ** 2 - excess * above * below
 
     thresholds = jnp.atleast_1d(jnp.asarray(thresholds, outcome.dtype))
-    if len(thresholds) == 1:
-        return term(thresholds[0])
-    zeros = jnp.zeros_like(excess) + jnp.zeros_like(outcome)
+    if len(thresholds) <= _UNROLLED_THRESHOLDS:
+        return sum(map(term, thresholds[1:]), term(thresholds[0]))
+    zeros = jnp.zeros_like(forecast.members[..., 0]) + jnp.zeros_like(outcome)
     return jax.lax.scan(lambda total, own: (total + term(own), None), zeros, thresholds)[0]
-
-
-def _is_above(member: Array, threshold: Array) -> Array:
-    """1 or 0, and NaN if either is."""
-    return jnp.where(member > threshold, 1, jnp.where(member <= threshold, 0, jnp.nan)).astype(
-        member.dtype
-    )

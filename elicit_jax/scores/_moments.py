@@ -8,7 +8,8 @@ from ..contract import Formula, check_pairing, score_cases
 from ..families import Family, MultivariateNormal, moment_requirements
 from ..forecasts import Data, Ensemble, VectorEnsemble, omits_nan
 from ..kernels import heaviest_member, whitening
-from ..numerics import divide, einsum, is_heaviest, one_minus_squares
+from ..numerics import divide, einsum, one_minus_squares
+from ._empirical import EmpiricalLaw
 
 
 def dawid_sebastiani_score(
@@ -71,7 +72,10 @@ def _dawid_sebastiani(
     if isinstance(forecast, Family):
         error, spread = forecast._error_and_spread(outcome)
     else:
-        error, spread = _error_and_spread(*forecast.empirical_law(omit_nan), outcome, ddof)
+        law = EmpiricalLaw(forecast, omit_nan)
+        centre, offset, unit, (second,) = law.central_moments(2)
+        error = outcome - centre - offset
+        spread = unit * jnp.sqrt(second / law.chance_of_two_distinct() if ddof else second)
     return divide(error, spread) ** 2 + 2 * jnp.log(spread)
 
 
@@ -86,19 +90,6 @@ def _centred(members: Array, weights: Array, outcome: Array) -> tuple[Array, Arr
     scaled = gaps / unit[..., None, :]
     mean = jnp.sum(weights * scaled, axis=-2)
     return outcome - centre - unit * mean, scaled - mean[..., None, :], unit
-
-
-def _centred_scalars(members: Array, weights: Array, outcome: Array) -> list[Array]:
-    return [a[..., 0] for a in _centred(members[..., None], weights, outcome[..., None])]
-
-
-def _error_and_spread(
-    members: Array, weights: Array, outcome: Array, ddof: int
-) -> tuple[Array, Array]:
-    error, deviations, unit = _centred_scalars(members, weights, outcome)
-    squares = jnp.sum(weights * deviations * deviations, axis=-1)
-    variance = squares / one_minus_squares(weights) if ddof else squares
-    return error, unit * jnp.sqrt(variance)
 
 
 def _of_vectors(members: Array, weights: Array, outcome: Array, ddof: int) -> Array:
@@ -119,21 +110,12 @@ def _of_vectors(members: Array, weights: Array, outcome: Array, ddof: int) -> Ar
 
 
 def _error_spread(forecast: Ensemble, outcome: Array, omit_nan: bool) -> Array:
-    members, weights = forecast.empirical_law(omit_nan)
-    error, deviations, unit = _centred_scalars(members, weights, outcome)
-    squares = weights * deviations * deviations
-    variance = squares.sum(-1) / one_minus_squares(weights)
-    third = jnp.sum(squares * deviations, axis=-1) / _chance_of_three_distinct(weights)
+    law = EmpiricalLaw(forecast, omit_nan)
+    centre, offset, unit, (second, third) = law.central_moments(2, 3)
+    error, variance = outcome - centre - offset, second / law.chance_of_two_distinct()
+    third /= law.chance_of_three_distinct()
     skew = unit * divide(third, jnp.where(variance == 0, 1, variance))
     return (unit * unit * variance - error * (error - skew)) ** 2
-
-
-def _chance_of_three_distinct(weights: Array) -> Array:
-    """`1 - 3 Σw² + 2 Σw³` with the heaviest member set apart, or NaN for fewer than three."""
-    rest = jnp.where(is_heaviest(weights), 0, weights)
-    total, squares, cubes = (jnp.sum(rest**k, axis=-1) for k in (1, 2, 3))
-    chance = 3 * (1 - total) * (total**2 - squares) + total**3 - 3 * total * squares + 2 * cubes
-    return jnp.where(jnp.sum(weights != 0, axis=-1) < 3, jnp.nan, chance)
 
 
 _DAWID_SEBASTIANI = Formula(
