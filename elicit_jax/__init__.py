@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from . import entropies as entropies
 from . import properties as properties
+from .batch import evaluate as evaluate
 from .contract import average as average
 from .contract import latitude_weights as latitude_weights
 from .entropies import DensityEntropy as DensityEntropy

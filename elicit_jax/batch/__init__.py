@@ -1,1 +1,7 @@
 """Scoring more cases than fit in memory, on every local device."""
+
+from ._cases import property_behind as property_behind
+from ._evaluate import evaluate as evaluate
+from ._pipeline import in_order as in_order
+from ._pipeline import progress_bar as progress_bar
+from ._slabs import slabs as slabs

@@ -16,6 +16,19 @@ _BLOCK_SIZE = 1 << 18
 _SECOND = ("outcome", "level")  # the names of the argument that follows the forecast
 
 
+class InvalidCaseError(ValueError):
+    """Invalid host data. Whoever scored a part of an array can name the place in the whole."""
+
+    def __init__(self, head: str, tail: str, index: tuple[int, ...], in_outcome: bool) -> None:
+        super().__init__(head, tail, index, in_outcome)
+        self.head, self.tail, self.index, self.in_outcome = head, tail, index, in_outcome
+
+    def __str__(self) -> str:
+        index = self.index
+        place = f" at index {index[0] if len(index) == 1 else index}" if index else ""
+        return self.head + place + self.tail
+
+
 def raise_if_invalid(
     program: Program,
     option_arrays: list[Data],
@@ -45,7 +58,7 @@ def raise_if_invalid(
             case = block[invalid.argmax()]
             index = np.unravel_index(case, batch) if batch else ()
             own = [_own_index(index, shape) for shape in shapes]
-            raise ValueError(_describe(requirements(program, option_arrays, pick(case)), *own))
+            raise _describe(requirements(program, option_arrays, pick(case)), *own)
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -63,15 +76,14 @@ def _at(index: tuple[Any, ...], leaf: Data) -> Data:
     return leaf[index] if shape_of(leaf) else fresh_view(leaf)
 
 
-def _describe(found: list[Any], forecast_index: Any, outcome_index: Any) -> str:
+def _describe(found: list[Any], forecast_index: Any, outcome_index: Any) -> InvalidCaseError:
     broken = next(requirement for requirement in found if jnp.any(requirement.violated))
     index, value = outcome_index if broken.argument in _SECOND else forecast_index, broken.values
     if broken.per_entry:
         entry = int(broken.violated.argmax())
         index, value = (*index, entry), None if value is None else value[entry]
-    index = tuple(map(int, index))
-    place = f" at index {index[0] if len(index) == 1 else index}" if index else ""
+    place = tuple(map(int, index)), broken.argument in _SECOND
     if value is None:
-        return f"`{broken.argument}`{place} must {broken.need}."
+        return InvalidCaseError(f"`{broken.argument}`", f" must {broken.need}.", *place)
     shown = np.array2string(np.asarray(value), separator=", ", threshold=12).replace("\n", "")
-    return f"`{broken.argument}` must {broken.need}, got {shown}{place}."
+    return InvalidCaseError(f"`{broken.argument}` must {broken.need}, got {shown}", ".", *place)
