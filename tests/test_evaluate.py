@@ -235,7 +235,8 @@ from jax._src.lib import _jax
 import elicit_jax as ej
 
 rank, address = int(sys.argv[1]), sys.argv[2]
-_jax.make_gloo_tcp_collectives = functools.partial(_jax.make_gloo_tcp_collectives, hostname="127.0.0.1")
+gloo = _jax.make_gloo_tcp_collectives
+_jax.make_gloo_tcp_collectives = functools.partial(gloo, hostname="127.0.0.1")
 jax.distributed.initialize(
     address, 2, rank, coordinator_bind_address=address, cluster_detection_method="deactivate"
 )

@@ -1,1 +1,9 @@
 """Labelled arrays and gridded files to scores."""
+
+from .._extras import needs_extra
+
+with needs_extra("xarray"):
+    from ._mean import latitude_weights as latitude_weights
+    from ._mean import mean as mean
+    from ._score import score as score
+    from ._times import at_valid_time as at_valid_time

@@ -1,0 +1,138 @@
+"""`elicit score` for NetCDF and Zarr: its own options, and its output."""
+
+import dataclasses
+import enum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from .._extras import MissingExtraError, needs_extra
+from ._output import Format, _csv_cell, fail, printable, write_leaderboard, write_table
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_SUFFIXES = (".nc", ".nc4", ".cdf", ".netcdf", ".zarr", ".grib", ".grib2", ".grb", ".grb2")
+_SIGNATURES = (b"CDF\x01", b"CDF\x02", b"CDF\x05", b"\x89HDF")
+_PANEL = "Gridded files"
+
+
+class TimeIs(enum.StrEnum):
+    START = "start"
+    VALID = "valid"
+
+
+class Latitude(enum.StrEnum):
+    AREA = "area"
+    COS = "cos"
+    NONE = "none"
+
+
+def _option(flag: str, text: str, metavar: str | None = None) -> typer.models.OptionInfo:
+    return typer.Option(flag, help=text, metavar=metavar, rich_help_panel=_PANEL)
+
+
+VariableOption = Annotated[
+    list[str] | None,
+    _option("--variable", "Score only this variable. Repeatable.", "NAME[=NAME_IN_TRUTH]"),
+]
+MemberDimOption = Annotated[str | None, _option("--member-dim", "The members' dimension.", "NAME")]
+TimeIsOption = Annotated[
+    TimeIs | None, _option("--time-is", "What the forecast's `time` is, beside its leads.")
+]
+LatitudeOption = Annotated[Latitude, _option("--latitude-weights", "How rows of a grid count.")]
+FairOption = Annotated[bool, _option("--fair", "Use the fair CRPS.")]
+OmitMembersOption = Annotated[
+    bool, _option("--omit-missing-members", "Score an ensemble on the members that it has.")
+]
+IgnoreOption = Annotated[
+    list[str] | None,
+    _option("--ignore", "Do not compare this coordinate, or `units`. Repeatable.", "NAME"),
+]
+SchedulerOption = Annotated[
+    str | None, _option("--scheduler", "Run on this Dask scheduler's workers.", "ADDRESS")
+]
+
+
+@dataclasses.dataclass(frozen=True)
+class GridOptions:
+    """The flags for gridded files alone. Each field's type declares its flag."""
+
+    variable: VariableOption = None
+    member_dim: MemberDimOption = None
+    time_is: TimeIsOption = None
+    latitude: LatitudeOption = Latitude.AREA
+    fair: FairOption = False
+    omit_members: OmitMembersOption = False
+    ignore: IgnoreOption = None
+    scheduler: SchedulerOption = None
+
+
+def is_gridded(path: Path) -> bool:
+    if path.suffix.lower() in _SUFFIXES:
+        return True
+    try:
+        if not path.is_file():
+            return any((path / name).is_file() for name in ("zarr.json", ".zgroup"))
+        with path.open("rb") as file:
+            return file.read(4) in _SIGNATURES
+    except OSError:
+        return False  # the reader of tables says why it cannot be opened
+
+
+def score_gridded(
+    path: Path,
+    *,
+    truth: Path | None,
+    by: list[str],
+    where: list[tuple[str, str]],
+    exclude: list[tuple[str, str]],
+    transform: str | None,
+    out: Path | None,
+    form: Format,
+    grid: GridOptions,
+) -> None:
+    """Print the mean scores of a gridded forecast, and on stderr what was left unscored."""
+    if truth is None:
+        fail(ValueError(f"{path}: a gridded forecast needs its observations, as --truth FILE."))
+    try:
+        with needs_extra("xarray"):
+            from ..xarray.files import Request, score_files
+
+        request = Request(
+            forecast=path,
+            truth=truth,
+            variables=grid.variable or (),
+            by=by,
+            where=where,
+            exclude=exclude,
+            ignore=grid.ignore or (),
+            transform=transform,
+            member_dim=grid.member_dim,
+            time_is=None if grid.time_is is None else grid.time_is.value,
+            latitude=grid.latitude.value,
+            estimator="fair" if grid.fair else "ecdf",
+            nan_policy="omit" if grid.omit_members else "propagate",
+            out=out,
+            scheduler=grid.scheduler,
+        )
+        board, notes = score_files(request, _csv_cell)
+    except (ValueError, OSError, MissingExtraError) as error:
+        fail(error)
+    if form is Format.TABLE:
+        _write_tables(board)
+    else:
+        write_leaderboard(board, form)
+    for line in notes:
+        typer.echo(printable(line), err=True)
+
+
+def _write_tables(board: "pl.DataFrame") -> None:
+    """One for each target. A grid has one model and many leads, where a hub has the reverse."""
+    sections, keys = ["output_type", "target"], board.columns[: board.columns.index("n")]
+    board = board.with_columns(board[name].cast(str) for name in keys)
+    for (output_type, target), part in board.group_by(sections, maintain_order=True):
+        shown = [own for own in part.drop(sections) if own.null_count() < part.height]
+        write_table(f"output_type: {output_type}, target: {target}", part.select(shown).to_dicts())
+        print()

@@ -1,0 +1,116 @@
+"""`--out`: the score of each forecast, written a block at a time."""
+
+import contextlib
+import itertools
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import h5netcdf
+import numpy as np
+import polars as pl
+import xarray as xr
+
+from ..._atomic import written_whole
+from ._blocks import METRICS, Region
+from ._filters import column
+from ._request import Request
+from ._rows import Labels
+from ._targets import KEYS, Target
+
+Write = Callable[[Target, Region, np.ndarray], None]
+
+
+def check_out(request: Request) -> None:
+    if (out := request.out) is None:
+        return
+    if out.suffix.lower() not in (".nc", ".csv", ".parquet"):
+        raise ValueError(f"--out must end in .nc, .csv or .parquet, got {out}.")
+    if out.is_dir() or not out.resolve().parent.is_dir():
+        raise ValueError(f"--out must name a file in a folder that exists, got {out}.")
+    if any(
+        out.resolve().is_relative_to(own.resolve()) for own in (request.forecast, request.truth)
+    ):
+        raise ValueError(f"--out would overwrite the input, {out}.")
+
+
+@contextlib.contextmanager
+def writer(path: Path, targets: list[Target], as_text: Callable[[str], str]) -> Iterator[Write]:
+    """`as_text` makes a label safe for a spreadsheet."""
+    suffix = path.suffix.lower()
+    with written_whole(path) as temporary:
+        if suffix == ".nc":
+            chosen = _netcdf(temporary, targets)
+        else:
+            chosen = _table(temporary, as_text if suffix == ".csv" else None)
+        with chosen as write:
+            yield write
+
+
+@contextlib.contextmanager
+def _netcdf(path: Path, targets: list[Target]) -> Iterator[Write]:
+    labels = {target.name: _labels(target) for target in targets}
+    merged = {name: own for coordinates in labels.values() for name, own in coordinates.items()}
+    xr.Dataset(merged).drop_encoding().reset_coords().to_netcdf(path, engine="h5netcdf")
+    with h5netcdf.File(path, "a") as file:
+        for target in targets:
+            for dim in target.sizes.keys() - file.dimensions.keys():
+                file.dimensions[dim] = target.sizes[dim]
+            others = " ".join(name for name in labels[target.name] if name not in target.sizes)
+            for metric in METRICS[target.output_type]:
+                name = f"{target.name}_{metric}"
+                variable = file.create_variable(name, tuple(target.sizes), "f8", fillvalue=np.nan)
+                if others:
+                    variable.attrs["coordinates"] = others
+
+        def write(target: Target, region: Region, scores: np.ndarray) -> None:
+            for metric, own in zip(METRICS[target.output_type], scores, strict=True):
+                file.variables[f"{target.name}_{metric}"][tuple(region.values())] = own
+
+        yield write
+
+
+def _labels(target: Target) -> dict[str, xr.Variable]:
+    coordinates = target.forecast.coords.variables.items()
+    own = {str(name): c for name, c in coordinates if c.ndim and target.event not in c.dims}
+    return {name: xr.Variable(c.dims, c.values, _plain(c.attrs)) for name, c in own.items()}
+
+
+def _plain(attrs: dict[str, object]) -> dict[str, object]:
+    """Other attributes may name variables that are not written."""
+    return {name: attrs[name] for name in ("units", "standard_name") if name in attrs}
+
+
+@contextlib.contextmanager
+def _table(path: Path, as_text: Callable[[str], str] | None) -> Iterator[Write]:
+    parts: dict[str, list[Path]] = {}
+    columns: dict[str, list[Labels]] = {}
+    numbers = itertools.count()
+
+    def write(target: Target, region: Region, scores: np.ndarray) -> None:
+        if target.name not in columns:
+            columns[target.name] = _columns(target, as_text)
+        cells = np.flatnonzero(~np.isnan(scores[0]))
+        sizes = dict(zip(target.sizes, scores.shape[1:], strict=True))
+        table = [labels.at(cells, sizes, region) for labels in columns[target.name]]
+        metrics = zip(METRICS[target.output_type], scores, strict=True)
+        table += [pl.Series(name, own.ravel()[cells]) for name, own in metrics]
+        parts.setdefault(target.name, []).append(path.with_name(f"{next(numbers)}.part"))
+        pl.DataFrame(table).write_parquet(parts[target.name][-1], compression="lz4")
+
+    yield write
+    scans = [pl.scan_parquet(own, glob=False) for own in parts.values()]
+    whole = pl.concat(scans, how="diagonal_relaxed")
+    if as_text is None:
+        whole.sink_parquet(path)
+    else:
+        whole.rename(as_text).sink_csv(path)
+
+
+def _columns(target: Target, as_text: Callable[[str], str] | None) -> list[Labels]:
+    columns = []
+    for name in dict.fromkeys(map(str, [*KEYS, *target.sizes, *target.keys, "valid_time"])):
+        if (own := column(target.forecast, name)) is not None:
+            columns.append(labels := Labels(name, own))
+            if as_text is not None and own.dtype.kind in "OSUT":
+                labels.series = pl.Series(name, list(map(as_text, labels.series)))
+    return columns

@@ -1,0 +1,107 @@
+"""Opening a file, and reading one part of it."""
+
+import contextlib
+import dataclasses
+import gc
+import threading
+import warnings
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from xarray.backends import ScipyDataStore
+
+from .._roles import LEAD, find_coordinate
+from .._times import as_durations
+
+# What NetCDF leaves in floats that were never written. Files do not declare it.
+_UNWRITTEN = 15 * 2.0**119
+_CLASSIC_LOCK = threading.Lock()
+
+
+@dataclasses.dataclass(frozen=True)
+class Source:
+    """A file from which lazy arrays come. It pickles with them."""
+
+    path: Path
+    classic: ScipyDataStore | None
+    """NetCDF 3 is read through a memory map, whose pages stay resident until it is closed."""
+
+    def read(self, load: Callable[[], xr.Variable]) -> xr.Variable:
+        with _blamed_on(self.path):
+            if self.classic is None:
+                loaded = load()
+            else:
+                with _CLASSIC_LOCK, contextlib.closing(self.classic):
+                    loaded = load()
+        if loaded.dtype.kind == "f" and loaded.dtype.itemsize > 2:
+            is_unwritten = loaded.values == _UNWRITTEN
+            if is_unwritten.any():
+                return loaded.copy(data=np.where(is_unwritten, np.nan, loaded.values))
+        return loaded
+
+
+@contextlib.contextmanager
+def opened(path: Path) -> Iterator[tuple[xr.Dataset, Source]]:
+    """The file's variables, unread, with fill values and packing decoded."""
+    whole = str(path.resolve())  # workers have folders of their own
+    with _blamed_on(path):
+        engine = _engine(path)
+        classic = _classic(whole) if engine == "scipy" else None
+        options: dict[str, Any] = {"consolidated": False} if engine == "zarr" else {}
+        options |= {} if classic else {"engine": engine}
+        # Without `decode_timedelta=False`, a variable in days would stop being numbers.
+        dataset = xr.open_dataset(classic or whole, cache=False, decode_timedelta=False, **options)
+    with dataset:
+        yield _with_durations(dataset), Source(path, classic)
+
+
+def _classic(path: str) -> ScipyDataStore:
+    store = ScipyDataStore(path)
+    # SciPy warns when a file that it failed to read is collected, which is after this `except`.
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            store.get_dimensions()
+        except (ValueError, TypeError, LookupError):
+            pass
+        else:
+            return store
+        gc.collect()
+    raise ValueError("it is cut short or damaged")
+
+
+def _engine(path: Path) -> str:
+    if path.is_dir():
+        return "zarr"
+    with path.open("rb") as file:
+        start = file.read(4)
+    if start in (b"CDF\x01", b"CDF\x02"):
+        return "scipy"
+    if start == b"\x89HDF":
+        return "h5netcdf"
+    known = {b"CDF\x05": "CDF-5, which `nccopy -k nc4` converts", b"GRIB": "GRIB"}
+    kind = f"is {known[start]}" if start in known else "is in another format"
+    raise ValueError(f"it {kind}. NetCDF 3, NetCDF 4 and Zarr are read")
+
+
+def _with_durations(dataset: xr.Dataset) -> xr.Dataset:
+    if (lead := find_coordinate(dataset, LEAD)) is None:
+        return dataset
+    try:
+        return dataset.assign_coords({lead: as_durations(dataset[lead])})
+    except ValueError:
+        return dataset  # leads in months are still labels; only adding them to a start is refused
+
+
+@contextlib.contextmanager
+def _blamed_on(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (ImportError, MemoryError):
+        raise
+    except Exception as error:  # each format and codec has its own exceptions for damaged bytes
+        cause = error.strerror if isinstance(error, OSError) and error.strerror else error
+        first_line = str(cause).partition("\n")[0].rstrip(".") or type(error).__name__
+        raise ValueError(f"{path}: cannot be read: {first_line}.") from None

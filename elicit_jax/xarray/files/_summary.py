@@ -1,0 +1,119 @@
+"""From two files to their leaderboard."""
+
+import collections
+import contextlib
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import polars as pl
+import xarray as xr
+
+from ...batch import progress_bar
+from .._roles import LATITUDE, LEAD, find_coordinate, listed
+from .._times import AmbiguousTimeError
+from .._units import UnitsError
+from ._blocks import METRICS, TRANSFORMS, block_of, regions
+from ._filters import Filters
+from ._out import check_out, writer
+from ._reading import opened
+from ._request import Request
+from ._rows import Tally
+from ._targets import Target, make_target, paired_names
+from ._workers import workers
+
+_ADVICE = {
+    AmbiguousTimeError: "Give --time-is start or --time-is valid.",
+    UnitsError: "Convert one file, or give --ignore units if these are the same.",
+}
+
+
+class Summary(NamedTuple):
+    board: pl.DataFrame
+    """The keys, `n` and the means."""
+    notes: list[str]
+    """What was scored and how, and what was left unscored."""
+
+
+def score_files(request: Request, as_text: Callable[[str], str] = str) -> Summary:
+    """Raises `ValueError` for input that cannot be scored. `as_text` guards labels in a CSV."""
+    if request.transform not in (None, *TRANSFORMS):
+        raise ValueError(f"--transform must be one of {listed(TRANSFORMS)}.")
+    check_out(request)
+    notes: list[str] = []
+    with contextlib.ExitStack() as stack:
+        forecasts, first = stack.enter_context(opened(request.forecast))
+        truths, second = stack.enter_context(opened(request.truth))
+        targets = _targets(forecasts, truths, request, notes)
+        tallies = [Tally(target) for target in targets]
+        if absent := [name for name in request.by if all(name not in t.keys for t in tallies)]:
+            raise ValueError(
+                f"There is no coordinate {absent[0]!r}, only {listed(forecasts.coords)}."
+            )
+        plans = [regions(target) for target in targets]
+        write = stack.enter_context(writer(request.out, targets, as_text)) if request.out else None
+        run = stack.enter_context(workers(request.scheduler))
+        advance = stack.enter_context(progress_bar(sum(map(len, plans))))
+        boards = []
+        for target, tally, plan in zip(targets, tallies, plans, strict=True):
+            block = functools.partial(
+                block_of, target, tuple(tally.sizes), (first, second), request
+            )
+            unscored = collections.Counter()
+            for region, scored in zip(plan, run(map(block, plan)), strict=True):
+                tally.add(region, scored.sums)
+                unscored += scored.unscored
+                if write is not None:
+                    write(target, region, scored.scores)
+                advance()
+            boards.append(tally.rows())
+            notes.append(_account(target, int(boards[-1]["n"].sum()), unscored, request))
+        if all(board.is_empty() for board in boards):
+            raise ValueError(f"{request.forecast}: nothing can be scored. {'. '.join(notes)}.")
+    return Summary(_joined(boards), notes)
+
+
+def _targets(
+    forecasts: xr.Dataset, truths: xr.Dataset, request: Request, notes: list[str]
+) -> list[Target]:
+    filters, targets = Filters(request.where, request.exclude), []
+    for name, other in paired_names(forecasts, truths, request, notes).items():
+        try:
+            target = make_target(forecasts[name], truths[other], request, filters)
+        except ValueError as error:
+            cause = f"{error.args[0]} {_ADVICE[type(error)]}" if type(error) in _ADVICE else error
+            raise ValueError(
+                f"{request.forecast} against {request.truth}, {name}: {cause}"
+            ) from None
+        if target is not None:
+            targets.append(target)
+    filters.check_all_matched()
+    if not targets:
+        raise ValueError(f"{request.forecast}: there is no forecast left to score.")
+    return targets
+
+
+def _account(target: Target, n: int, unscored: collections.Counter[str], request: Request) -> str:
+    parts = [f"{target.name}: scored {n:,} {target.output_type} forecasts"]
+    if target.event is not None:
+        parts[0] += f" of {target.forecast.sizes[target.event]} values along {target.event}"
+    if "places" in target.per_case and find_coordinate(target.forecast, LEAD) is not None:
+        times = target.forecast.coords.variables
+        is_time = "time" in times and (times["time"] == times["valid_time"]).all()
+        parts.append("valid at their `time`" if is_time else "valid at start + lead")
+    if "weights" in target.per_case:
+        parts.append(f"weighted by latitude ({request.latitude})")
+    elif (name := find_coordinate(target.forecast, LATITUDE)) and name not in request.by:
+        parts.append("not weighted by latitude")
+    parts += [f"{count:,} unscored for {reason}" for reason, count in sorted(unscored.items())]
+    return "; ".join(parts)
+
+
+def _joined(boards: list[pl.DataFrame]) -> pl.DataFrame:
+    """In the files' order, and the best model first where there are several."""
+    board = pl.concat(boards, how="diagonal_relaxed")
+    known = dict.fromkeys(name for own in METRICS.values() for name in own)
+    metrics = sorted((n for n in known if n in board.columns), key=lambda n: n == "squared_error")
+    keys = [name for name in board.columns if name not in ("n", *metrics)]
+    first_row = pl.col("").min().over([name for name in keys if name != "model"])
+    return board.with_row_index("").sort(first_row, *metrics, "").select(*keys, "n", *metrics)

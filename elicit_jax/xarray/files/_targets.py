@@ -1,0 +1,200 @@
+"""Pairing the forecast's variables with the truth's, before any of their values is read."""
+
+import dataclasses
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from .._align import aligned, with_grid_names
+from .._mean import grid_weights
+from .._roles import LEAD, MEMBER, QUANTILE, find_coordinate, find_dimension, listed, quantities
+from .._times import OUTCOME_TIME, time_lookup, valid_times
+from .._units import check_units
+from ._filters import Filters
+from ._request import Request
+
+KEYS = ("model", "output_type", "target")
+
+_VERTICAL = ("level", "lev", "plev", "pressure_level", "isobaricinhpa", "height", "depth")
+
+
+@dataclasses.dataclass(frozen=True)
+class Target:
+    """One variable. The forecast has the `KEYS` among its coordinates."""
+
+    forecast: xr.DataArray
+    truth: xr.Variable
+    event: Hashable | None
+    """The dimension of members or quantiles."""
+    keys: list[Hashable]
+    """The coordinates that split its rows."""
+    per_case: dict[str, xr.Variable]
+    """Any of `places` in the truth's times, `weights`, and the mask `kept`."""
+
+    @property
+    def name(self) -> str:
+        return self.forecast["target"].item()
+
+    @property
+    def sizes(self) -> dict[Hashable, int]:
+        return {dim: size for dim, size in self.forecast.sizes.items() if dim != self.event}
+
+    @property
+    def output_type(self) -> str:
+        return self.forecast["output_type"].item()
+
+
+def paired_names(
+    forecasts: xr.Dataset, truths: xr.Dataset, request: Request, notes: list[str]
+) -> dict[str, str]:
+    # Sorted, because Zarr lists its arrays in no fixed order.
+    first, second = (
+        sorted(str(n) for n in quantities(d) if d[n].ndim) for d in (forecasts, truths)
+    )
+    if request.variables:
+        halves = (text.partition("=") for text in request.variables)
+        pairs = {name: other or name for name, _, other in halves}
+        sides = ((request.forecast, pairs, first), (request.truth, pairs.values(), second))
+        for path, wanted, present in sides:
+            if absent := [name for name in wanted if name not in present]:
+                raise ValueError(f"{path} has no variable {absent[0]!r}, only {listed(present)}.")
+        return pairs
+    if len(first) == len(second) == 1 and first != second:
+        notes.append(f"{first[0]}: scored against the truth's only variable, {second[0]}")
+        return {first[0]: second[0]}
+    if not (pairs := {name: name for name in first if name in second}):
+        raise ValueError(
+            f"{request.forecast} has the variables {listed(first)}, and {request.truth} has "
+            f"{listed(second)}. Pair them with --variable NAME=NAME_IN_TRUTH."
+        )
+    notes += [f"{name}: not scored, as the truth lacks it" for name in first if name not in pairs]
+    return pairs
+
+
+def make_target(
+    forecast: xr.DataArray, truth: xr.DataArray, request: Request, filters: Filters
+) -> Target | None:
+    """`None` if the filters leave nothing of it."""
+    event, output_type = _event(forecast, request.member_dim)
+    names = {"model": request.forecast.resolve().stem} if "model" not in forecast.dims else {}
+    names |= {"output_type": output_type, "target": str(forecast.name)}
+    forecast = forecast.assign_coords(names)
+    scalars = xr.DataArray(0, {name: own for name, own in forecast.coords.items() if not own.ndim})
+    if not all(keep.values for _, keep in list(filters.masks(scalars))):
+        return None
+    truth = with_grid_names(truth, forecast).drop_vars([*names, *request.ignore], errors="ignore")
+    if truth.sizes.get(event) == 1:
+        truth = truth.squeeze(event, drop=True)
+    if "units" not in request.ignore:
+        check_units(forecast, truth)
+    truth, places = time_lookup(truth, forecast, request.time_is)
+    per_case = {}
+    if places is not None:
+        if event in places.dims:
+            raise ValueError(f"The members along {event!r} are for different times.")
+        per_case["places"] = places
+        valid = np.asarray(valid_times(forecast, request.time_is))
+        forecast = forecast.assign_coords(valid_time=(places.dims, valid))
+    # From the whole grid, so that a selection does not move the cells' edges.
+    weights = grid_weights(forecast, request.latitude)
+    if weights is not None and weights.dims[0] not in request.by:
+        per_case["weights"] = weights.variable
+
+    forecast, truth = _labelled(forecast, truth, filters), _labelled(truth, forecast, filters)
+    cuts, truth = _cuts(forecast, truth, filters)
+    forecast = forecast.isel(cuts)
+    per_case = {name: own.isel(cuts, missing_dims="ignore") for name, own in per_case.items()}
+    if not forecast.size:
+        return None
+    truth = aligned(_without_spare_dims(truth, forecast, event), forecast, "truth")
+    own = truth.coords.variables.items()
+    forecast = forecast.assign_coords({n: c for n, c in own if c.ndim and n not in forecast.coords})
+    for _, keep in filters.masks(forecast):
+        if not keep.values.all():
+            if event in keep.dims:
+                raise ValueError(f"A filter varies along {event!r} and other dimensions at once.")
+            per_case["kept"] = keep & per_case.get("kept", True)
+    keys = _keys(forecast, truth, event, places, request)
+    return Target(forecast, truth.variable, event, keys, per_case)
+
+
+def _event(forecast: xr.DataArray, member_dim: str | None) -> tuple[Hashable | None, str]:
+    if member_dim is not None and member_dim not in forecast.dims:
+        raise ValueError(f"There is no dimension {member_dim!r}, only {listed(forecast.dims)}.")
+    members = member_dim or find_dimension(forecast, MEMBER)
+    levels = find_dimension(forecast, QUANTILE)
+    if members not in (None, levels):
+        return members, "sample"
+    if levels is not None and levels not in forecast.coords:
+        raise ValueError(f"Quantiles need their levels as the coordinate {levels!r}.")
+    return levels, "point" if levels is None else "quantile"
+
+
+def _labelled(data: xr.DataArray, other: xr.DataArray, filters: Filters) -> xr.DataArray:
+    """A bare dimension that is filtered takes the other file's labels, or else its positions."""
+    for dim, size in data.sizes.items():
+        if dim in filters.names and dim not in data.coords:
+            data = data.assign_coords(
+                {dim: (other if other.sizes.get(dim) == size else data)[dim].values}
+            )
+    return data
+
+
+def _cuts(
+    forecast: xr.DataArray, truth: xr.DataArray, filters: Filters
+) -> tuple[dict[Hashable, Any], xr.DataArray]:
+    """The filters that spare reading: as positions in the forecast, and applied to the truth."""
+    first: dict[Hashable, Any] = {}
+    for name, keep in filters.masks(forecast):
+        if keep.ndim == 1 and (name == keep.dims[0] or keep.dims[0] not in truth.dims):
+            first[keep.dims[0]] = keep.values & first.get(keep.dims[0], True)
+    second = {name: keep.values for name, keep in filters.masks(truth) if keep.dims == (name,)}
+    return _as_positions(first), truth.isel(_as_positions(second))
+
+
+def _as_positions(masks: dict[Any, np.ndarray]) -> dict[Hashable, Any]:
+    found = {dim: np.flatnonzero(keep) for dim, keep in masks.items()}
+    return {
+        dim: slice(own[0], own[-1] + 1) if own.size and np.ptp(own) == own.size - 1 else own
+        for dim, own in found.items()
+    }
+
+
+def _without_spare_dims(
+    truth: xr.DataArray, forecast: xr.DataArray, event: Hashable | None
+) -> xr.DataArray:
+    spare = [d for d in truth.dims if d != OUTCOME_TIME and (d == event or d not in forecast.dims)]
+    if wide := [dim for dim in spare if truth.sizes[dim] != 1]:
+        raise ValueError(
+            f"The truth has {truth.sizes[wide[0]]} values along {wide[0]!r} for each forecast. "
+            f"The forecast's dimensions are {listed(forecast.dims)}."
+        )
+    return truth.squeeze(spare)
+
+
+def _keys(
+    forecast: xr.DataArray,
+    truth: xr.DataArray,
+    event: Hashable | None,
+    places: xr.Variable | None,
+    request: Request,
+) -> list[Hashable]:
+    # A quantity on two levels is two targets, and those are never averaged together.
+    levels = [dim for dim in forecast.dims if dim != event and _is_vertical(forecast[dim])]
+    keys = list(dict.fromkeys([*KEYS, *levels, *request.by]))
+    times = () if places is None else (*places.dims, find_coordinate(forecast, LEAD))
+    known = (event, *keys, *truth.dims, *times)
+    for dim, size in forecast.sizes.items():
+        if dim not in known and size > 1:
+            raise ValueError(
+                f"The truth lacks the forecast's dimension {dim!r}. If it holds the members, give "
+                f"--member-dim {dim}. If it holds several forecasts, give --by {dim}."
+            )
+    return keys
+
+
+def _is_vertical(coordinate: xr.DataArray) -> bool:
+    is_declared = coordinate.attrs.get("axis") == "Z" or "positive" in coordinate.attrs
+    return is_declared or str(coordinate.name).lower() in _VERTICAL

@@ -1,0 +1,338 @@
+"""`elicit score` on NetCDF and Zarr."""
+
+import dataclasses
+import inspect
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+import typer
+import xarray as xr
+from grids import AREAS, LEADS, MEMBERS, TRUTH, assert_same, crps, truth_after_leads
+from typer.testing import CliRunner
+
+import elicit_jax as ej
+from elicit_jax.cli._gridded import GridOptions, is_gridded, score_gridded
+from elicit_jax.cli._output import Format
+from elicit_jax.xarray.files import _blocks, _rows
+
+CRPS = crps(MEMBERS, TRUTH)
+
+
+def command(path, **flags):
+    grid = GridOptions(
+        **{field.name: flags.pop(field.name) for field in dataclasses.fields(GridOptions)}
+    )
+    for name in ("where", "exclude"):
+        flags[name] = [tuple(text.split("=", 1)) for text in flags[name] or ()]
+    score_gridded(path, **{**flags, "by": flags["by"] or []}, grid=grid)
+
+
+def common_flags(
+    path: Path,
+    truth: Path | None = None,
+    by: list[str] | None = None,
+    where: list[str] | None = None,
+    exclude: list[str] | None = None,
+    transform: str | None = None,
+    out: Path | None = None,
+    form: Format = Format.JSON,
+):
+    """The flags that tables have too."""
+
+
+FLAGS = [
+    p for own in (common_flags, GridOptions) for p in inspect.signature(own).parameters.values()
+]
+command.__signature__ = inspect.Signature(FLAGS)
+command.__annotations__ = {flag.name: flag.annotation for flag in FLAGS}
+app = typer.Typer()
+app.command()(command)
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    """Write the two files, and score them."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*flags, forecast=MEMBERS, truth=TRUTH, name="f.nc", engine="scipy", **storage):
+        for data, path in ((forecast, name), (truth, f"obs{Path(name).suffix}")):
+            if data is not None and name.endswith(".zarr"):
+                data.to_zarr(path, consolidated=False, mode="w", **storage)
+            elif data is not None:
+                data.to_netcdf(path, engine=engine, **storage)
+        arguments = [name, "--truth", f"obs{Path(name).suffix}", *flags]
+        return CliRunner().invoke(app, arguments, catch_exceptions=False)
+
+    return run
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    monkeypatch.setattr(_blocks, "_BLOCK_BYTES", 1200)
+
+
+def rows(result):
+    assert result.exit_code == 0, result.stderr
+    return json.loads(result.stdout)
+
+
+def area_mean(scores, keep=()):
+    means = scores.weighted(AREAS).mean([dim for dim in scores.dims if dim not in keep])
+    return pytest.approx(means.values.ravel().tolist(), rel=1e-12)
+
+
+def crps_column(result):
+    return [row["crps"] for row in rows(result)]
+
+
+@pytest.mark.parametrize(
+    "storage",
+    [{}, {"engine": "h5netcdf"}, {"name": "f.zarr"}, {"name": "f.zarr", "zarr_format": 2}],
+    ids=str,
+)
+@pytest.mark.usefixtures("small_blocks")
+def test_each_format_gives_the_area_weighted_mean(run, storage):
+    truth = TRUTH.rename(lat="latitude").isel(latitude=slice(None, None, -1), lon=[2, 0, 1]).T
+    (row,) = rows(run(forecast=MEMBERS.chunk(number=2, time=4, lat=3), truth=truth, **storage))
+    assert [row.pop("crps")] == area_mean(CRPS)
+    assert [row.pop("squared_error")] == area_mean((MEMBERS.mean("number") - TRUTH) ** 2)
+    assert row == {"model": "f", "output_type": "sample", "target": "rain", "n": 72}
+    renamed = Path(storage.get("name", "f.nc")).rename("plain")
+    assert is_gridded(renamed)
+    assert not is_gridded(Path())
+    assert not is_gridded(Path(__file__))
+
+
+def test_glosea4(run, shared_data):
+    expected = json.loads((shared_data / "expected.json").read_text())["glosea4"]
+    path = shared_data / "glosea4" / "glosea4_surface_temperature.nc"
+    members = xr.load_dataarray(path)
+    truth = members.isel(realization=0)
+
+    def found(*flags):
+        flags = ("--exclude", "realization=0", "--latitude-weights", *flags)
+        return crps_column(run(*flags, name=str(path), forecast=None, truth=truth))
+
+    for rule, wanted in (("none", expected), ("cos", expected["coslat_weighted"])):
+        assert found(rule) == pytest.approx([wanted["crps"]], rel=1e-9)
+        assert found(rule, "--fair") == pytest.approx([wanted["crps_fair"]], rel=1e-9)
+        assert found(rule, "--by", "time") == pytest.approx(wanted["crps_by_time"], rel=1e-9)
+        scores = ej.xarray.score(ej.crps, members[1:], truth.astype(float))
+        assert float(ej.xarray.mean(scores, latitude=rule)) == pytest.approx(
+            wanted["crps"], rel=1e-9
+        )
+    grid = ("latitude", "longitude")
+    energy = ej.xarray.score(ej.energy_score, members[1:], truth.astype(float), vector_dim=grid)
+    np.testing.assert_allclose(energy, expected["whole_field"]["energy"], rtol=1e-9)
+
+
+@pytest.mark.usefixtures("small_blocks")
+def test_leads_meet_the_truth_at_their_valid_time(run):
+    wanted, lead = crps(LEADS, truth_after_leads()), "prediction_timedelta"
+    result = run("--time-is", "start", "--by", lead, forecast=LEADS)
+    assert [(row[lead], row["n"]) for row in rows(result)] == [("0h", 60), ("24h", 48)]
+    assert crps_column(result) == area_mean(wanted, [lead])
+    assert "valid at start + lead" in result.stderr
+    assert "12 unscored for no outcome" in result.stderr
+    flags = ("--time-is", "start", "--where", f"{lead}=1d", "--by", "valid_time")
+    result = run(*flags, "--exclude", "time=2020-01", forecast=None)
+    assert [row["valid_time"] for row in rows(result)] == [
+        "2020-02-02T00:00:00",
+        "2020-02-02T12:00:00",
+    ]
+    assert crps_column(result) == area_mean(wanted[2:4, 1], ["time"])
+    assert crps_column(run("--time-is", "valid", forecast=None)) == area_mean(crps(LEADS, TRUTH))
+
+
+@pytest.mark.usefixtures("small_blocks")
+def test_filters_groups_and_transforms(run):
+    assert crps_column(run("--where", "lat=-30..90", "--exclude", "lon=120.1")) == area_mean(
+        CRPS[:, 1:, ::2]
+    )
+    assert crps_column(run("--where", "lat=-90", "--where", "lat=30")) == area_mean(CRPS[:, ::2])
+    bare = MEMBERS.drop_vars("lon")
+    assert crps_column(run("--where", "lon=120.1", forecast=bare)) == area_mean(CRPS[..., 1])
+    by_position = run("--where", "lon=1", forecast=bare, truth=TRUTH.drop_vars("lon"))
+    assert crps_column(by_position) == area_mean(CRPS[..., 1])
+    by_month = crps_column(run("--by", "time.month"))
+    assert (by_month[:1], by_month[1:]) == (area_mean(CRPS[:2]), area_mean(CRPS[2:]))
+    land = (TRUTH[0] > 1.5).astype("i1").drop_vars("time")
+    masked = run("--where", "land=1", truth=TRUTH.assign_coords(land=land))
+    assert crps_column(masked) == area_mean(CRPS.where(land))
+    assert "unscored" not in masked.stderr
+    assert crps_column(run("--transform", "sqrt")) == area_mean(crps(MEMBERS**0.5, TRUTH**0.5))
+
+
+def test_targets_levels_and_models_get_their_own_rows(run):
+    factors = xr.DataArray([1.0, 2.0], {"level": [500, 850]})
+    point, quantiles = MEMBERS.mean("number"), MEMBERS.quantile([0.5], "number")
+    forecast = xr.Dataset({"t": MEMBERS * factors, "p": point, "q": quantiles, "other": point})
+    truth = xr.Dataset({"t": TRUTH * factors, "p": TRUTH, "q": TRUTH})
+    result = run(forecast=forecast, truth=truth)
+    of_point, of_quantiles, low, high = rows(result)
+    assert [low["crps"], high["crps"]] == area_mean(CRPS * factors, ["level"])
+    assert (low["level"], high["level"], of_point["level"]) == (500, 850, None)
+    assert [of_point["absolute_error"]] == area_mean(abs(point - TRUTH))
+    assert [of_quantiles["wis"]] == area_mean(abs(quantiles - TRUTH))
+    assert "other: not scored" in result.stderr
+    unchanged = {"forecast": None, "truth": None}
+    (chosen,) = rows(run("--where", "target=t", "--where", "level=850", **unchanged))
+    assert [chosen["crps"]] == area_mean(2 * CRPS)
+    assert (
+        rows(run("--variable", "other=p", **unchanged))[0]["absolute_error"]
+        == of_point["absolute_error"]
+    )
+    table = run("--form", "table", **unchanged).stdout
+    assert "output_type: sample, target: t" in table
+    assert f"850 72 {high['crps']:.3f}" in " ".join(table.split())
+    models = MEMBERS + xr.DataArray([9.0, 0.0], {"model": ["biased", "good"]})
+    assert [row["model"] for row in rows(run(forecast=models))] == ["good", "biased"]
+
+
+def test_missing_values_are_counted(run):
+    forecast, truth = MEMBERS.copy(), (10 * TRUTH).round() / 10
+    forecast[0, 0, 0, :2], forecast[1, 1, 0, 0] = np.nan, 9.969209968386869e36  # never written
+    forecast[0, 3, 0, 0], truth[2, 1] = np.inf, np.nan
+    truth.encoding = {"dtype": "int16", "scale_factor": 0.1, "_FillValue": -9999}
+    result = run(forecast=forecast, truth=truth)
+    assert crps_column(result) == area_mean(crps(forecast.where(forecast < 1e30), truth))
+    assert rows(result)[0]["n"] == 65
+    for count in (
+        "3 unscored for a missing",
+        "1 unscored for an infinite",
+        "3 unscored for no out",
+    ):
+        assert count in result.stderr
+    assert rows(run("--omit-missing-members", forecast=None, truth=None))[0]["n"] == 68
+
+
+@pytest.mark.usefixtures("small_blocks")
+def test_out_holds_each_score(run):
+    wanted = crps(LEADS, truth_after_leads())
+    for name in ("s.nc", "s.csv", "s.parquet"):
+        rows(run("--time-is", "start", "--out", name, forecast=LEADS, name="=1+1.nc"))
+    assert_same(xr.load_dataset("s.nc", decode_timedelta=True)["rain_crps"], wanted)
+    for table, model in ((pl.read_csv("s.csv"), "'=1+1"), (pl.read_parquet("s.parquet"), "=1+1")):
+        np.testing.assert_allclose(table["crps"], wanted.values[wanted.notnull()])
+        assert table.row(16)[:8] == (
+            *(model, "sample", "rain", "2020-01-31T00:00:00", "24h"),
+            *(-30.0, 120.1, "2020-02-01T00:00:00"),
+        )
+
+
+@pytest.mark.usefixtures("small_blocks")
+def test_a_damaged_chunk_leaves_no_output(run, tmp_path):
+    rows(run("--out", "s.csv", forecast=MEMBERS.chunk(time=1), name="f.zarr"))
+    before = Path("s.csv").read_bytes(), sorted(tmp_path.iterdir())
+    Path("f.zarr/rain/c/0/5/0/0").write_bytes(b"damaged")
+    result = run("--out", "s.csv", forecast=None, name="f.zarr")
+    assert result.exit_code == 2
+    assert "f.zarr: cannot be read" in result.stderr
+    assert (Path("s.csv").read_bytes(), sorted(tmp_path.iterdir())) == before
+
+
+@pytest.mark.parametrize(
+    ("flags", "files", "message"),
+    [
+        ("", {"forecast": None}, "f.nc: cannot be read: No such file"),
+        ("", {"forecast": LEADS}, "Give --time-is start or"),
+        ("", {"truth": TRUTH.assign_attrs(units="m")}, "--ignore units"),
+        ("", {"truth": TRUTH[:, 1:]}, "only the forecast has -90.0"),
+        ("", {"truth": MEMBERS}, "5 values along 'number'"),
+        ("", {"truth": TRUTH * np.nan}, "72 unscored for no outcome"),
+        ("", {"forecast": MEMBERS.rename(number="draw")}, "--member-dim draw"),
+        ("", {"truth": xr.Dataset({"a": TRUTH, "b": TRUTH})}, "--variable NAME=NAME_IN_TRUTH"),
+        ("--variable snow", {}, "no variable 'snow'"),
+        ("--member-dim draw", {}, "no dimension 'draw'"),
+        ("--by zone", {}, "no coordinate 'zone'"),
+        ("--by number", {}, "cannot be split by 'number'"),
+        ("--where zone=1", {}, "no coordinate 'zone'"),
+        ("--exclude lat=north", {}, "No 'lat' is 'north'"),
+        ("--where time=1999", {}, "No 'time' is '1999'"),
+        ("--where lat=30 --exclude lat=30", {}, "no forecast left"),
+        ("--transform cube", {}, "--transform must be"),
+        ("--out obs.nc", {}, "would overwrite"),
+        ("--out s.txt", {}, "must end in"),
+        ("--out none/s.csv", {}, "folder that exists"),
+        ("--scheduler pigeon://127.0.0.1:1", {}, "No Dask scheduler"),
+    ],
+)
+def test_bad_input_gets_one_message(run, flags, files, message):
+    result = run(*flags.split(), **files)
+    assert (result.exit_code, result.stdout, result.stderr.count("\n")) == (2, "", 1)
+    assert message in result.stderr
+
+
+@pytest.mark.parametrize("engine", ["scipy", "h5netcdf"])
+def test_files_that_are_cut_short_or_in_another_format(run, engine):
+    rows(run(engine=engine))
+    for content in (Path("f.nc").read_bytes()[:-900], b"GRIB", b""):
+        Path("f.nc").write_bytes(content)
+        result = run(forecast=None)
+        assert result.exit_code == 2
+        assert "f.nc: cannot be read" in result.stderr
+
+
+def test_what_differs_can_be_ignored(run):
+    forecast, truth = MEMBERS.assign_coords(height=2.0), TRUTH.assign_coords(height=1.5)
+    files = {"forecast": forecast, "truth": truth.assign_attrs(units="kg m-2")}
+    assert run("--ignore", "units", **files).exit_code == 2
+    assert crps_column(run("--ignore", "units", "--ignore", "height", **files)) == area_mean(CRPS)
+
+
+def test_the_options_load_no_heavy_package():
+    code = "import sys, elicit_jax.cli._gridded; print({'xarray', 'dask'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    """A scheduler and two worker processes, all on loopback."""
+    import distributed
+
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    code = (
+        "import asyncio, distributed, sys\n"
+        "async def main():\n"
+        f"    async with distributed.Worker(sys.argv[1], nthreads=1, **{local}) as worker:\n"
+        "        await worker.finished()\n"
+        "asyncio.run(main())"
+    )
+    options = {"n_workers": 0, "protocol": "tcp://", "scheduler_kwargs": {"dashboard": False}}
+    with distributed.LocalCluster(**local, **options) as own:
+        arguments = [sys.executable, "-c", code, own.scheduler_address]
+        processes = [subprocess.Popen(arguments, cwd=Path(__file__).parents[1]) for _ in range(2)]
+        try:
+            own.wait_for_workers(2, timeout=120)
+            yield own, processes
+        finally:
+            for process in processes:
+                process.kill()
+                process.wait()
+
+
+@pytest.mark.usefixtures("small_blocks")
+def test_a_cluster_that_loses_a_worker_gives_the_same_result(run, cluster, monkeypatch):
+    own, processes = cluster
+    flags = ("--time-is", "start", "--by", "time")
+    files = {"forecast": xr.concat([LEADS] * 3, "model"), "name": "f.nc"}
+    alone = run(*flags, **files)
+    add, blocks = _rows.Tally.add, []
+
+    def add_and_stop_a_worker(*arguments):
+        blocks.append(len(own.scheduler.workers))
+        if len(blocks) == 5:
+            processes[0].kill()
+        add(*arguments)
+
+    monkeypatch.setattr(_rows.Tally, "add", add_and_stop_a_worker)
+    shared = run(*flags, "--scheduler", own.scheduler_address, **files)
+    assert (rows(shared), shared.stderr) == (rows(alone), alone.stderr)
+    assert (len(blocks), blocks[0], blocks[-1]) == (30, 2, 1)
+    with own.get_client():
+        assert_same(ej.xarray.score(ej.crps, MEMBERS.chunk(time=3), TRUTH).compute(), CRPS)
