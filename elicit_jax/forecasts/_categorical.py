@@ -1,13 +1,13 @@
 """Forecasts of one among `k` classes."""
 
 import abc
-from typing import Self
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, DTypeLike, Float
 
-from ..kernels import row_sum, vectorised
+from ..kernels import row_max, row_sum, vectorised
 from ..numerics import differs, is_heaviest, tangent_only
 from ._arrays import Data, Shape, as_data, shape_of
 from ._base import Forecast, Requirement
@@ -125,12 +125,10 @@ class Categorical(ClassForecast):
         if self.logits is None:
             log_prob = jnp.log(self.at_outcome(self._given, outcome))
             return jnp.where(jnp.isnan(self._total()), jnp.nan, log_prob)
-        top = jax.lax.stop_gradient(self.logits.max(-1))
-        if outcome.size > top.size:  # one forecast for many outcomes: normalise it once
-            return self.at_outcome(_log_softmax_near_one(self.logits - top[..., None]), outcome)
-        terms = jnp.exp(self.logits - top[..., None])
-        others = jnp.sum(terms * self.other_classes(terms, outcome), axis=-1)
-        return vectorised(_log_share, self.at_outcome(self.logits, outcome) - top, others)
+        if outcome.size > self.logits[..., 0].size:  # one forecast for many: normalise it once
+            shifted = self.logits - row_max(self.logits)[..., None]
+            return self.at_outcome(_log_softmax_near_one(shifted), outcome)
+        return _log_prob_from_logits(self.logits, outcome)
 
 
 def sum_tolerance(dtype: DTypeLike, given_eps: float = 0.0) -> float:
@@ -141,6 +139,34 @@ def sum_tolerance(dtype: DTypeLike, given_eps: float = 0.0) -> float:
 
 def _unless_negative(prob: Array, _unused: Array) -> Array:
     return prob - jnp.minimum(prob, 0) * jnp.finfo(prob.dtype).max
+
+
+def _split_at_outcome(logits: Classes, outcome: Batch) -> tuple[Batch, Batch, Batch]:
+    """The top logit and, measured from it, the outcome's and the other classes' summed powers."""
+    top = row_max(logits)
+    others = row_sum(_unless_outcome, logits, (top, outcome), range(logits.shape[-1]))
+    return top, ClassForecast.at_outcome(logits, outcome) - top, others
+
+
+def _unless_outcome(logit: Array, top: Array, outcome: Array, label: Array) -> Array:
+    return jnp.exp(logit - top) * differs(label, outcome)
+
+
+@jax.custom_jvp
+def _log_prob_from_logits(logits: Classes, outcome: Batch) -> Batch:
+    return vectorised(_log_share, *_split_at_outcome(logits, outcome)[1:])
+
+
+@_log_prob_from_logits.defjvp
+def _log_prob_from_logits_jvp(primals: tuple[Array, Array], tangents: Any) -> tuple[Batch, Batch]:
+    """The gradient in one pass. Autodiff would store the powers, and scatter the outcome's."""
+    logits, outcome = primals
+    top, own, others = _split_at_outcome(logits, outcome)
+    rate = 1 / (others + jnp.exp(own))
+    is_own = jnp.arange(logits.shape[-1], dtype=outcome.dtype) == outcome[..., None]
+    rest = jnp.exp(logits - top[..., None]) * -rate[..., None]
+    slope = jnp.where(is_own, (others * rate)[..., None], rest)
+    return vectorised(_log_share, own, others), jnp.sum(slope * tangents[0], axis=-1)
 
 
 def _log_share(own: Array, others: Array) -> Array:

@@ -16,6 +16,7 @@ from ._plain_pairs import gaussian_distance as gaussian_distance
 from ._plain_pairs import heaviest_member as heaviest_member
 from ._plain_pairs import mean_distance as mean_distance
 from ._plain_pairs import pair_score as pair_score
+from ._row_sum import row_max as row_max
 from ._row_sum import row_sum as row_sum
 from ._threads import THREADS as THREADS
 from ._threads import in_threads as in_threads

@@ -1,4 +1,4 @@
-"""Sums over a short last axis, which XLA's CPU reduction does slowly."""
+"""Sums and maxima over a short last axis, which XLA's CPU reduction does slowly."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -33,17 +33,17 @@ def _unrolled(rows: Rows, *per_row: PerRow, term: Term, constants: Constants) ->
     return [functools.reduce(jnp.add, terms)[..., 0]]
 
 
-def _form(target: Target) -> Form | None:
+def _form(unrolled: Form, plain: Form, target: Target) -> Form | None:
     if target.width > _LONGEST_UNROLLED_ROW:
         return None
     on_one_cpu = target.platform == "cpu" and target.local
-    return split_for_threads(_unrolled, _plain) if on_one_cpu else _unrolled
+    return split_for_threads(unrolled, plain) if on_one_cpu else unrolled
 
 
 @functools.cache
 def _kernel(count: int) -> RowKernel:
-    ndims = (1, *[0] * count)
-    return RowKernel("row_sum", event_ndims=ndims, outputs_like=(1,), plain=_plain, tuned=_form)
+    ndims, form = (1, *[0] * count), functools.partial(_form, _unrolled, _plain)
+    return RowKernel("row_sum", event_ndims=ndims, outputs_like=(1,), plain=_plain, tuned=form)
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0, 1))
@@ -80,3 +80,26 @@ def _column_by_column(term: Term, constants: Constants, rows: Rows, *per_row: Pe
 
     each = (jnp.moveaxis(rows, -1, 0), *(np.asarray(c, rows.dtype) for c in constants))
     return jax.lax.scan(add, jnp.zeros_like(per_row[0]) + jnp.zeros_like(rows[..., 0]), each)[0]
+
+
+def _plain_max(rows: Rows, _like: PerRow) -> list[PerRow]:
+    return [rows.max(-1)]
+
+
+def _unrolled_max(rows: Rows, _like: PerRow) -> list[PerRow]:
+    # A comparison is one instruction, where `maximum` also tests for NaN.
+    return [functools.reduce(lambda a, b: jax.lax.select(a > b, a, b), columns(rows))[..., 0]]
+
+
+_max_kernel = RowKernel(
+    "row_max",
+    event_ndims=(1, 0),
+    outputs_like=(1,),
+    plain=_plain_max,
+    tuned=functools.partial(_form, _unrolled_max, _plain_max),
+)
+
+
+def row_max(rows: Rows) -> PerRow:
+    """The largest entry of each row, without a derivative. NaN may or may not reach it."""
+    return _max_kernel(jax.lax.stop_gradient(rows), jnp.zeros((), rows.dtype))[0]
