@@ -9,7 +9,7 @@ import polars as pl
 
 from ..compare import relative_skill
 from ._errors import InputError
-from ._output_types import METRICS
+from ._metrics import METRICS
 from ._rows import TYPE
 from ._scoring import MODEL, ScoredHub, score_forecasts
 

@@ -17,17 +17,6 @@ from ._submissions import VALUE
 from ._tasks import Categories, Tasks
 
 REASON = "reason"
-METRICS = (
-    "wis",
-    *scores.WisParts._fields,
-    "absolute_error",
-    "coverage_50",
-    "coverage_95",
-    "crps",
-    "rps",
-    "log_score",
-    "brier_score",
-)
 
 
 def unscored(forecasts: pl.DataFrame, reason: str) -> pl.DataFrame:

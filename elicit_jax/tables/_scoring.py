@@ -8,13 +8,15 @@ from pathlib import Path
 import polars as pl
 
 from ._errors import FILE, InputError
+from ._metrics import METRICS
 from ._oracle import OUTCOME, Oracle, read_oracle
-from ._output_types import METRICS, REASON, SCORERS, unscored
+from ._output_types import REASON, SCORERS, unscored
 from ._rows import LEVEL, TYPE, TYPE_ID
 from ._submissions import VALUE, find_submissions, read_forecasts
 from ._tasks import Tasks, read_tasks
 
 MODEL = "model"
+_DATE_IDS = ("forecast_date", "reference_date", "origin_date", "date", "target_end_date")
 _NO_OUTCOME = "no outcome in the oracle output"
 _CROSSES, _COUNT, _UNLISTED = "__crosses", "__count", "__unlisted"
 
@@ -32,6 +34,13 @@ class ScoredHub:
     """One row for each forecast: `model`, `output_type`, the task ids, `file` and `reason`."""
     cautions: list[str]
     """What may make the scores less comparable, and files that were not read."""
+    date_id: str | None
+    """The task id that dates a forecast. Its values are ISO dates, as text."""
+    horizon_id: str | None
+    coverage: pl.DataFrame
+    """`model`, `output_type`, the target ids, `level`, `below` and `n`."""
+    events: pl.DataFrame
+    """`model`, `output_type`, the target ids, `probability`, `happened` and `n`."""
 
     def account(self) -> list[str]:
         """Sentences that count what was scored, what was not and why, and give the cautions."""
@@ -69,7 +78,7 @@ def score_forecasts(path: str | os.PathLike[str]) -> ScoredHub:
     by_model, strays = find_submissions(hub)
     oracle = read_oracle(hub, tasks)
 
-    parts = []
+    parts, entries = [], []
     cautions = [
         f"Not read, being no CSV, Parquet or Arrow file in a model's folder: {p}" for p in strays
     ]
@@ -81,6 +90,7 @@ def score_forecasts(path: str | os.PathLike[str]) -> ScoredHub:
         ]
         for part in _score_model(forecasts, tasks, oracle):
             parts.append(_without_lists(part).with_columns(pl.lit(model).alias(MODEL)))
+            entries.append(_entries(part.with_columns(pl.lit(model).alias(MODEL)), tasks))
     if not parts:
         raise InputError(hub, "its submissions have no rows.")
     everything = pl.concat(parts, how="diagonal")
@@ -88,6 +98,7 @@ def score_forecasts(path: str | os.PathLike[str]) -> ScoredHub:
     scored = everything.filter(pl.col(REASON).is_null())
     _reject_shared_outcomes(scored, tasks, oracle)
     left = everything.drop_nulls(REASON).select(*unit, pl.col(FILE).alias("file"), REASON)
+    keys, every_entry = [MODEL, TYPE, *tasks.target_ids], pl.concat(entries)
     return ScoredHub(
         path=hub,
         task_ids=tasks.ids,
@@ -97,7 +108,34 @@ def score_forecasts(path: str | os.PathLike[str]) -> ScoredHub:
         ),
         unscored=left.sort(unit),
         cautions=[*_cautions(scored, tasks), *cautions],
+        date_id=next((name for name in _DATE_IDS if name in tasks.ids), None),
+        horizon_id="horizon" if "horizon" in tasks.ids else None,
+        coverage=every_entry.filter(pl.col(TYPE) != "pmf")
+        .group_by(*keys, "level")
+        .agg(below=pl.col("hit").sum(), n=pl.len())
+        .sort(*keys, "level"),
+        events=every_entry.filter(pl.col(TYPE) == "pmf")
+        .group_by(*keys, probability="level")
+        .agg(happened=pl.col("hit").sum(), n=pl.len())
+        .sort(*keys, "probability"),
     )
+
+
+def _entries(part: pl.DataFrame, tasks: Tasks) -> pl.DataFrame:
+    keys = [MODEL, TYPE, *tasks.target_ids]
+    if REASON in part.columns or part.is_empty():
+        return part.clear().select(*keys, level=pl.lit(0.0), hit=pl.lit(True))
+    if part[TYPE][0] == "sample":
+        deciles = [tenth / 10 for tenth in range(1, 10)]
+        values = pl.concat_list(pl.col(VALUE).list.agg(pl.element().quantile(q)) for q in deciles)
+        part = part.with_columns(values.alias(VALUE), pl.lit(deciles).alias(LEVEL))
+    if part[TYPE][0] == "pmf":
+        happened = pl.col(TYPE_ID) == pl.col(OUTCOME)
+        return part.explode(VALUE, TYPE_ID).select(
+            *keys, level=pl.col(VALUE).round(3), hit=happened
+        )
+    below = pl.col(OUTCOME) <= pl.col(VALUE)
+    return part.explode(VALUE, LEVEL).select(*keys, level=LEVEL, hit=below)
 
 
 def _score_model(forecasts: pl.DataFrame, tasks: Tasks, oracle: Oracle) -> Iterator[pl.DataFrame]:
