@@ -24,8 +24,7 @@ _SHORT_TITLES = {
     "overprediction": "over",
     "underprediction": "under",
     "absolute_error": "abs. err.",
-    "coverage_50": "cov. 50",
-    "coverage_95": "cov. 95",
+    "squared_error": "sq. err.",
     "relative_wis": "rel. wis",
     "scaled_relative_wis": "scaled",
 }
@@ -60,6 +59,9 @@ def write_leaderboard(board: "pl.DataFrame", form: Format) -> None:
         ]
         print(json.dumps(rows, indent=2, allow_nan=False))
     elif form is Format.CSV:
+        from ..tables import without_formulas
+
+        board = without_formulas(board)
         writer = csv.writer(sys.stdout, lineterminator="\n")
         writer.writerows(map(_csv_cell, row) for row in [board.columns, *board.rows()])
     else:
@@ -77,7 +79,10 @@ def write_table(title: str, rows: list[Row]) -> None:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for name, first in rows[0].items():
         side = "left" if isinstance(first, str) else "right"
-        table.add_column(Text(_SHORT_TITLES.get(name, name)), justify=side)
+        table.add_column(
+            Text(printable(_SHORT_TITLES.get(name, name).replace("coverage_", "cov. "))),
+            justify=side,
+        )
     columns = [_table_column([row[name] for row in rows]) for name in rows[0]]
     for cells in zip(*columns, strict=True):
         table.add_row(*map(Text, cells))
@@ -100,10 +105,7 @@ def _table_column(cells: list[Any]) -> list[str]:
 
 
 def _csv_cell(cell: Any) -> Any:
-    if not isinstance(cell, str):
-        return cell
-    # A spreadsheet would run a cell that starts like a formula.
-    return ("'" if cell.lstrip().startswith(("=", "+", "-", "@")) else "") + printable(cell)
+    return printable(cell) if isinstance(cell, str) else cell
 
 
 def _json_cell(cell: Any) -> Any:

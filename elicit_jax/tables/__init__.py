@@ -1,9 +1,14 @@
-"""Forecast hubs to scores and leaderboards, as Polars frames."""
+"""Forecast hubs and tables to scores and leaderboards, as Polars frames."""
 
 from ._errors import InputError as InputError
+from ._errors import SkippedFileWarning as SkippedFileWarning
 from ._leaderboard import leaderboard as leaderboard
 from ._leaderboard import score as score
 from ._metrics import METRICS as METRICS
 from ._metrics import main_metric as main_metric
-from ._scoring import ScoredHub as ScoredHub
+from ._options import Options as Options
+from ._result import ScoredHub as ScoredHub
 from ._scoring import score_forecasts as score_forecasts
+from ._writing import check_destination as check_destination
+from ._writing import without_formulas as without_formulas
+from ._writing import write_scores as write_scores

@@ -5,8 +5,7 @@ from typing import Any
 
 import polars as pl
 
-FILE, ROW = "__file", "__row"
-"""The columns that say where each row came from."""
+from ._columns import FILE, ROW
 
 
 class InputError(ValueError):
@@ -20,6 +19,18 @@ class InputError(ValueError):
         return f"{self.file}{'' if self.row is None else f', row {self.row}'}: {self.cause}"
 
 
+class SkippedFileWarning(UserWarning):
+    """A hub was scored without some broken submissions."""
+
+
+class BadCell(ValueError):
+    """A text that cannot be read. The table that holds it finds its row."""
+
+    def __init__(self, text: str, cause: str) -> None:
+        super().__init__(text, cause)
+        self.text, self.cause = text, cause
+
+
 def error_at(row: dict[str, Any], cause: str) -> InputError:
     return InputError(row[FILE], cause, row[ROW])
 
@@ -29,11 +40,21 @@ def first_where(table: pl.DataFrame, condition: pl.Expr | pl.Series) -> dict[str
     return found.row(0, named=True) if found.height else None
 
 
+def repeat_error(
+    row: dict[str, Any], other: dict[str, Any], keys: list[str], cause: str
+) -> InputError:
+    place = f"row {other[ROW]}" + ("" if other[FILE] == row[FILE] else f" of {other[FILE]}")
+    named = ", ".join(f"{key.lstrip('_')}={row[key]}" for key in keys if row[key] is not None)
+    return error_at(row, f"{cause} {place} ({named}).")
+
+
 def reject_repeats(table: pl.DataFrame, keys: list[str], cause: str) -> None:
     """Raise for the first row that has the keys of an earlier one, and name both."""
     if row := first_where(table, ~pl.struct(keys).is_first_distinct()):
         same = (pl.col(key).eq_missing(row[key]) for key in keys)
-        first = table.filter(*same).row(0, named=True)
-        place = f"row {first[ROW]}" + ("" if first[FILE] == row[FILE] else f" of {first[FILE]}")
-        named = ", ".join(f"{key}={row[key]}" for key in keys if row[key] is not None)
-        raise error_at(row, f"{cause} {place} ({named}).")
+        raise repeat_error(row, table.filter(*same).row(0, named=True), keys, cause)
+
+
+def some_of(names: list[Any], most: int = 12) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(str, names[:most])) + more

@@ -1,99 +1,83 @@
 """Task ids and categories, brought back to the hub's spelling after a spreadsheet changed it."""
 
-import datetime
 import re
 from collections import Counter
 from collections.abc import Iterable
 
 import polars as pl
 
-from ._errors import error_at, first_where
+from ._dates import ISO_DATE, as_iso, readings
+from ._errors import BadCell
 
 MISSING_SPELLINGS = ["na", "n/a", "#n/a", "nan", "null", "none"]
-
-_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
-_MIDNIGHT = re.compile(r"[T ](0?0:00(:00(\.0+)?)?|12:00(:00)? AM)(Z|\+00:?00)?$")
-_DATE_FORMATS = [
-    "%Y%m%d",
-    *(f"%{y}{s}%m{s}%d" for s in "-/." for y in "Yy"),
-    *(f"%{a}{s}%{b}{s}%{y}" for a, b in ("md", "dm") for s in "-/." for y in "Yy"),
-    *(f"%d{s}%{month}{s}%{y}" for month in "bB" for s in "- " for y in "Yy"),
-    *(f"%{month} %d{comma} %Y" for month in "bB" for comma in (",", "")),
-]
+_EVENTS = {0: 0, "false": 0, "no": 0, "f": 0, "n": 0, 1: 1, "true": 1, "yes": 1, "t": 1, "y": 1}
+_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
 
 
 class Vocabulary:
-    """The values that a hub lists for one column."""
+    """The values that a hub lists for one column, or that a table holds in it."""
 
-    def __init__(self, values: Iterable[str], may_be_blank: bool = False) -> None:
+    def __init__(
+        self, values: Iterable[str], *, may_be_blank: bool = False, is_integer: bool = False
+    ) -> None:
+        self.is_integer = is_integer
         self._may_be_blank = may_be_blank
         self._listed = set(values)
-        self._dates = {value for value in self._listed if _ISO_DATE.fullmatch(value)}
-        uses = Counter(map(_loosely, self._listed))
-        self._by_loose_key = {_loosely(v): v for v in self._listed if uses[_loosely(v)] == 1}
+        self._dates = {value for value in self._listed if ISO_DATE.match(value)}
+        self._by_loose_key: dict[str | float, str] | None = None
 
     def lacks(self, column: str) -> pl.Expr:
-        """Where the column holds a value that the hub does not list."""
-        return ~pl.col(column).cast(pl.String).is_in(list(self._listed)).fill_null(
-            self._may_be_blank
-        )
+        """Where the column holds a value that is not listed."""
+        listed = pl.col(column).cast(pl.String).is_in(list(self._listed))
+        return ~listed.fill_null(self._may_be_blank)
 
-    def respell(self, rows: pl.DataFrame, column: str) -> pl.Expr:
-        """The column, with null for missing entries and ISO dates. Other unlisted values stay."""
+    def find(self, text: str) -> str | None:
+        """The listed value that the text spells."""
+        if text in self._listed:
+            return text
+        if self._by_loose_key is None:
+            keys = {value: loosely(value) for value in self._listed}
+            uses = Counter(keys.values())
+            self._by_loose_key = {key: value for value, key in keys.items() if uses[key] == 1}
+        return self._by_loose_key.get(loosely(text))
+
+    def respell(self, texts: list[str]) -> dict[str, str | None]:
+        """Changes to listed values, ISO dates, and `None` for missing. Other texts stay."""
         spelling: dict[str, str | None] = {}
         dates = []
-        for value in rows[column].drop_nulls().unique(maintain_order=True):
-            if value in self._listed:
+        for text in texts:
+            if text in self._listed:
                 continue
-            if _loosely(value) in self._by_loose_key:
-                spelling[value] = self._by_loose_key[_loosely(value)]
-            elif value.lower() in MISSING_SPELLINGS:
-                spelling[value] = None
-            elif self._dates and (self._dates == self._listed or _readings([value])):
-                dates.append(value)
-        spelling |= self._as_iso(dates, rows, column)
-        return pl.col(column).replace(spelling) if spelling else pl.col(column)
-
-    def _as_iso(self, values: list[str], rows: pl.DataFrame, column: str) -> dict[str, str]:
-        """One format must fit all the values. Where several do, the hub's own dates decide."""
-        # ISO dates may stand beside those of one other format.
-        values = [v for v in values if not (_ISO_DATE.fullmatch(v) and _readings([v]))]
-        readings = _readings(values)
-        if len(readings) > 1:
-            readings = [r for r in readings if self._dates.issuperset(r)] or readings
-        if len(readings) == 1:
-            return dict(zip(values, readings[0], strict=True))
-        if readings:
-            value, one, other = next(
-                trio for trio in zip(values, *readings[:2], strict=True) if trio[1] != trio[2]
-            )
-            cause = f"which could be {one} or {other}"
-        else:
-            value = next(v for i, v in enumerate(values) if not _readings(values[: i + 1]))
-            cause = (
-                "not a date in the same form as those above" if _readings([value]) else "not a date"
-            )
-        row = first_where(rows, pl.col(column) == value) or {}
-        raise error_at(row, f"`{column}` is {value!r}, {cause}. Write dates as YYYY-MM-DD.")
+            if (found := self.find(text)) is not None or is_missing(text):
+                spelling[text] = found
+            elif self.is_integer:
+                if (whole := as_integer(text)) is None:
+                    raise BadCell(text, "not a whole number")
+                spelling[text] = whole
+            elif self._dates and (len(self._dates) == len(self._listed) or readings([text])):
+                dates.append(text)
+        return {**spelling, **as_iso(dates, listed=self._dates)} if dates else spelling
 
 
-def _loosely(value: str) -> str | float:
+def is_missing(text: str) -> bool:
+    return text.lower() in MISSING_SPELLINGS
+
+
+def as_event(text: str) -> int | None:
+    """1 if the text says that an event happened, and 0 if it says that it did not."""
+    return _EVENTS.get(loosely(text))
+
+
+def as_integer(text: str) -> str | None:
+    number = loosely(text)
+    is_whole = isinstance(number, float) and number.is_integer() and abs(number) < 2**53
+    return str(int(number)) if is_whole else None
+
+
+def loosely(text: str) -> str | float:
     """A key under which `1`, `01` and `1.0` agree, and so do `US` and `us`."""
-    number = value.replace("\u2212", "-").replace(",", ".")
-    return (
-        float(number)
-        if re.fullmatch(r"[+-]?\d+(\.\d+)?", number)
-        else " ".join(value.casefold().split())
-    )
-
-
-def _readings(values: list[str]) -> list[tuple[str, ...]]:
-    """The distinct lists of ISO dates that the values stand for under some one format."""
-    days = [_MIDNIGHT.sub("", value) for value in values]
-    found = set()
-    for form in _DATE_FORMATS:
-        try:
-            found.add(tuple(datetime.datetime.strptime(d, form).date().isoformat() for d in days))
-        except ValueError:
-            continue
-    return sorted(found)
+    number = text.replace("\u2212", "-").replace(",", ".")
+    # A float would merge long identifiers.
+    if _NUMBER.fullmatch(number) and not (number.isdigit() and len(number) > 15):
+        return float(number)
+    return " ".join(text.casefold().split())

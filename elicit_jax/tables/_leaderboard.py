@@ -3,27 +3,47 @@
 import os
 import warnings
 from collections.abc import Sequence
+from typing import Any, Unpack
 
 import numpy as np
 import polars as pl
 
 from ..compare import relative_skill
-from ._errors import InputError
-from ._metrics import METRICS
-from ._rows import TYPE
-from ._scoring import MODEL, ScoredHub, score_forecasts
+from ._columns import MODEL, REASON, TYPE
+from ._errors import InputError, SkippedFileWarning, some_of
+from ._metrics import RANKING, metrics_in
+from ._options import Keywords, Options
+from ._result import ScoredHub
+from ._scoring import score_quietly
+from ._tasks import find_column
+from ._writing import check_destination, write_scores
 
-_RANKED_BY = ("relative_wis", "wis", "crps", "rps", "log_score")
+_TASK = "__task"
 
 
 def score(
-    path: str | os.PathLike[str], *, baseline: str | None = None, by: str | Sequence[str] = ()
+    source: Any,
+    /,
+    *,
+    baseline: str | None = None,
+    by: str | Sequence[str] = (),
+    out: str | os.PathLike[str] | None = None,
+    **options: Unpack[Keywords],
 ) -> pl.DataFrame:
-    """The `leaderboard` of a hub folder, with a warning that counts what was left unscored."""
-    hub = score_forecasts(path)
-    board = leaderboard(hub, baseline=baseline, by=by)
-    if hub.unscored.height or hub.cautions:
-        warnings.warn("\n".join(hub.account()), stacklevel=2)
+    """The `leaderboard` of a hubverse folder, a table file, or a Polars or pandas frame.
+
+    A warning counts what was left unscored, and names skipped files. `out` is a CSV or Parquet file
+    for the score of each forecast. The other options are those of `score_forecasts`.
+    """
+    if out is not None:
+        check_destination(out, source, options.get("truth"))
+    scored = score_quietly(source, Options(**options))
+    board = leaderboard(scored, baseline=baseline, by=by)
+    if out is not None:
+        write_scores(scored.scores, out)
+    if scored.unscored.height or scored.cautions or scored.skipped:
+        category = SkippedFileWarning if scored.skipped else UserWarning
+        warnings.warn("\n".join(scored.account()), category, stacklevel=2)
     return board
 
 
@@ -40,53 +60,54 @@ def leaderboard(
     **Returns:** the keys, the number of forecasts `n`, and the means. A mean is null unless every
     forecast in the row has that score.
     """
-    by = [by] if isinstance(by, str) else list(by)
-    _check(hub, baseline, [name for name in by if name not in (MODEL, TYPE)])
+    _check(hub, baseline)
+    columns = [MODEL, TYPE, *hub.task_ids]
+    by = [find_column(name, columns, "--by") for name in ([by] if isinstance(by, str) else by)]
     keys = [name for name in dict.fromkeys([TYPE, *hub.target_ids, *by]) if name != MODEL]
     means = [
         pl.when(pl.col(name).null_count() == 0).then(pl.col(name).mean())
-        for name in METRICS
-        if name in hub.scores.columns
+        for name in metrics_in(hub.scores.columns)
     ]
-    boards = []
-    for _, group in hub.scores.group_by(keys):
-        board = group.group_by(MODEL, *keys).agg(pl.len().alias("n"), *means).sort(MODEL)
-        if group[TYPE][0] == "quantile":
-            board = board.with_columns(_relative_wis(group, hub.task_ids, baseline))
-        boards.append(board)
-    board = pl.concat(boards, how="diagonal")
-    ranking = [name for name in _RANKED_BY if name in board.columns]
-    return board.sort(*keys, *ranking, MODEL, nulls_last=True)
+    board = hub.scores.group_by(MODEL, *keys).agg(pl.len().alias("n"), *means)
+    if "wis" in board.columns:
+        skill = _relative_wis(hub.scores.drop_nulls("wis"), keys, hub.task_ids, baseline)
+        board = board.join(skill, on=[MODEL, *keys], how="left", nulls_equal=True)
+    ranking = [name for name in ("relative_wis", *RANKING) if name in board.columns]
+    # Text that spells numbers is in their order.
+    order = [e for k in keys for e in (pl.col(k).cast(pl.Float64, strict=False), pl.col(k))]
+    return board.sort(*order, *ranking, MODEL, nulls_last=True)
 
 
-def _check(hub: ScoredHub, baseline: str | None, by: list[str]) -> None:
+def _check(hub: ScoredHub, baseline: str | None) -> None:
+    skipped = f" Skipped {hub.skipped[0]}" if hub.skipped else ""
     if hub.scores.is_empty():
-        reasons = "; ".join(hub.unscored["reason"].unique().sort())
-        raise InputError(hub.path, f"none of its forecasts can be scored: {reasons}.")
+        reasons = "; ".join(hub.unscored[REASON].unique().sort())
+        notes = "".join(f" {note}" for note in hub.notes)
+        raise InputError(
+            hub.path, f"none of its forecasts can be scored: {reasons}.{notes}{skipped}"
+        )
     models = sorted(hub.scores[MODEL].unique())
     if baseline is not None and baseline not in models:
-        cause = (
-            f"the baseline {baseline!r} is not among the models with scores: {', '.join(models)}."
-        )
-        raise InputError(hub.path, cause)
-    if unknown := [name for name in by if name not in hub.task_ids]:
-        cause = f"cannot split by {unknown[0]!r}. The task ids are {', '.join(hub.task_ids)}."
-        raise InputError(hub.path, cause)
+        cause = f"the baseline {baseline!r} is not among the models with scores"
+        raise InputError(hub.path, f"{cause}: {some_of(models, 100)}.{skipped}")
 
 
 def _relative_wis(
-    group: pl.DataFrame, task_ids: list[str], baseline: str | None
-) -> list[pl.Series]:
-    """For the group's models in alphabetical order."""
-    models = group[MODEL].unique().sort().to_list()
-    model, task = (
-        group.select(pl.col(MODEL).rank("dense") - 1, pl.struct(task_ids).rank("dense") - 1)
-        .to_numpy()
-        .T
-    )
-    table = np.full((len(models), task.max() + 1), np.nan)
-    table[model, task] = group["wis"].to_numpy()
-    skill = pl.Series("relative_wis", relative_skill(table))
-    if baseline not in models:
-        return [skill]
-    return [skill, (skill / skill[models.index(baseline)]).alias("scaled_relative_wis")]
+    scores: pl.DataFrame, keys: list[str], task_ids: list[str], baseline: str | None
+) -> pl.DataFrame:
+    """For each model within each group of `keys`."""
+    numbered = scores.with_row_index(_TASK).with_columns(pl.col(_TASK).first().over(task_ids))
+    cells = numbered.group_by(MODEL, *keys).agg(_TASK, "wis").sort(*keys, MODEL)
+    skills = []
+    for _, group in cells.group_by(keys, maintain_order=True):
+        tasks, task = np.unique(group[_TASK].explode().to_numpy(), return_inverse=True)
+        model = np.arange(group.height).repeat(group[_TASK].list.len().to_numpy())
+        table = np.full((group.height, len(tasks)), np.nan)
+        table[model, task] = group["wis"].explode().to_numpy()
+        skills.extend(relative_skill(table))
+    board = cells.select(MODEL, *keys, relative_wis=pl.Series(skills, dtype=pl.Float64))
+    if baseline is None or baseline not in board[MODEL]:
+        return board
+    skill = pl.col("relative_wis")
+    reference = skill.filter(pl.col(MODEL) == baseline).first().over(keys)
+    return board.with_columns(scaled_relative_wis=skill / reference)

@@ -1,5 +1,6 @@
 """The names of the scores in a table, and the one that ranks."""
 
+import re
 from collections.abc import Iterable
 
 METRICS = (
@@ -20,7 +21,7 @@ METRICS = (
 )
 """The columns of scores, in the order in which they are shown."""
 
-_RANKING = (
+RANKING = (
     "wis",
     "crps",
     "energy_score",
@@ -32,10 +33,20 @@ _RANKING = (
 )
 
 
+def metrics_in(columns: Iterable[str]) -> list[str]:
+    """The columns that are scores, in order. Coverage may be that of any interval."""
+    present = set(columns)
+    coverages = [name for name in present if re.fullmatch(r"coverage_\d+(\.\d+)?", name)]
+    coverages.sort(key=lambda name: float(name.removeprefix("coverage_")))
+    first = METRICS.index("coverage_50")
+    ordered = dict.fromkeys([*METRICS[:first], *coverages, *METRICS[first:]])
+    return [name for name in ordered if name in present]
+
+
 def main_metric(columns: Iterable[str]) -> str:
     """The score by which a group is ranked, among the columns that are filled in it."""
     present = set(columns)
-    for name in _RANKING:
+    for name in RANKING:
         if name in present:
             return name
-    raise ValueError(f"`columns` must hold one of {', '.join(_RANKING)}, got {sorted(present)}.")
+    raise ValueError(f"`columns` must hold one of {', '.join(RANKING)}, got {sorted(present)}.")

@@ -1,200 +1,147 @@
-"""A hub folder to one row of scores for each forecast."""
+"""A hub or a table to one row of scores for each forecast."""
 
-import dataclasses
-import os
-from collections.abc import Iterator
-from pathlib import Path
+import warnings
+from typing import Any, Unpack
 
 import polars as pl
 
-from ._errors import FILE, InputError
-from ._metrics import METRICS
-from ._oracle import OUTCOME, Oracle, read_oracle
-from ._output_types import REASON, SCORERS, unscored
-from ._rows import LEVEL, TYPE, TYPE_ID
-from ._submissions import VALUE, find_submissions, read_forecasts
-from ._tasks import Tasks, read_tasks
+from ._batches import LACKS_LEVEL, Part, score_batch
+from ._cautions import cautions, reject_shared_outcomes
+from ._columns import FILE, MODEL, REASON, TYPE
+from ._errors import InputError, SkippedFileWarning
+from ._metrics import METRICS, metrics_in
+from ._options import Keywords, Options
+from ._result import ScoredHub
+from ._selection import Selection
+from .formats import Reader
+from .layouts import Source, open_source
+from .scorers import HITS, JOINT, POINTS
 
-MODEL = "model"
-_DATE_IDS = ("forecast_date", "reference_date", "origin_date", "date", "target_end_date")
-_NO_OUTCOME = "no outcome in the oracle output"
-_CROSSES, _COUNT, _UNLISTED = "__crosses", "__count", "__unlisted"
-
-
-@dataclasses.dataclass(frozen=True)
-class ScoredHub:
-    """Every forecast of a hub, either scored or with the reason why not."""
-
-    path: Path
-    task_ids: list[str]
-    target_ids: list[str]
-    scores: pl.DataFrame
-    """One row for each forecast: `model`, `output_type`, the task ids and the scores that apply."""
-    unscored: pl.DataFrame
-    """One row for each forecast: `model`, `output_type`, the task ids, `file` and `reason`."""
-    cautions: list[str]
-    """What may make the scores less comparable, and files that were not read."""
-    date_id: str | None
-    """The task id that dates a forecast. Its values are ISO dates, as text."""
-    horizon_id: str | None
-    coverage: pl.DataFrame
-    """`model`, `output_type`, the target ids, `level`, `below` and `n`."""
-    events: pl.DataFrame
-    """`model`, `output_type`, the target ids, `probability`, `happened` and `n`."""
-
-    def account(self) -> list[str]:
-        """Sentences that count what was scored, what was not and why, and give the cautions."""
-        lines = [
-            f"Scored {self.scores.height:,} forecasts, left {self.unscored.height:,} unscored."
-        ]
-        keys = [REASON, TYPE, *self.target_ids]
-        for (reason, kind, *target), group in self.unscored.sort(keys).group_by(
-            keys, maintain_order=True
-        ):
-            of = f" of {' '.join(map(str, target))}" if target else ""
-            place = _place(group["file"]) if reason != _NO_OUTCOME and kind in SCORERS else ""
-            lines.append(f"  {group.height:,} {kind}{of}: {reason}{place}")
-        return lines + self.cautions
+_MOST_MODELS = 2_000  # relative skill compares all pairs
 
 
-def _place(files: pl.Series) -> str:
-    others = files.n_unique() - 1
-    return f" (in {files[0]}{f' and {others} more' if others else ''})"
+def score_forecasts(source: Any, /, **options: Unpack[Keywords]) -> ScoredHub:
+    """Score each forecast of a hubverse folder, a table file, or a Polars or pandas frame.
 
+    **Arguments:**
 
-def score_forecasts(path: str | os.PathLike[str]) -> ScoredHub:
-    """Score each quantile, sample and pmf forecast of a hubverse folder against its oracle output.
+    - `truth`, `outcome`, `as_of`: a file or frame of outcomes, their column, and the last version.
+    - `where`, `exclude`: like `{"location": ["01", "02"]}`, on `model`, `output_type` or task ids.
+    - `common_tasks`: score only the tasks that all models of an output type and target have.
+    - `transform`: `"log1p"` or `"sqrt"`, applied to numeric forecasts and their outcomes.
+    - `estimator`: `"ecdf"` or `"fair"`, for samples.
+    - `levels`, `coverage`, `sort_quantiles`: the quantile levels to score, the central intervals
+      in percent, and whether crossing quantiles are sorted first.
+    - `category_order`: categories from low to high, or a list of such lists.
+    - `joint_across`: the task ids that vary within one draw.
+    - `unit`: the columns of a table that tell forecasts apart.
+    - `members`, `quantiles`, `categories`, `points`, `probabilities`: the forecast columns of a
+      wide table, as a list or a prefix.
 
-    Raises `InputError` for a missing or broken file.
+    Raises `InputError` for input that cannot be used. A hub's broken submissions give a
+    `SkippedFileWarning` instead, and are listed in `.skipped`.
     """
-    hub = Path(path)
-    if not hub.is_dir():
-        cause = "not a hub folder" if hub.exists() else "there is no such folder"
-        raise InputError(hub, f"{cause}. Give the one that holds hub-config and model-output.")
-    config = hub / "hub-config" / "tasks.json"
-    tasks = read_tasks(config)
-    if taken := {MODEL, REASON, "file", "n", *METRICS}.intersection(tasks.ids):
-        raise InputError(config, f"the task id `{min(taken)}` has the name of a result column.")
-    by_model, strays = find_submissions(hub)
-    oracle = read_oracle(hub, tasks)
+    scored = score_quietly(source, Options(**options))
+    if scored.skipped:
+        message = "\n".join(f"Skipped {error}" for error in scored.skipped)
+        warnings.warn(message, SkippedFileWarning, stacklevel=2)
+    return scored
 
-    parts, entries = [], []
-    cautions = [
-        f"Not read, being no CSV, Parquet or Arrow file in a model's folder: {p}" for p in strays
-    ]
-    for model, files in by_model.items():
-        forecasts = read_forecasts(files, tasks).with_columns(_unlisted(tasks))
-        used = set(forecasts[FILE].unique())
-        cautions += [
-            f"No forecasts of its own in {file}" for file in files if str(file) not in used
-        ]
-        for part in _score_model(forecasts, tasks, oracle):
-            parts.append(_without_lists(part).with_columns(pl.lit(model).alias(MODEL)))
-            entries.append(_entries(part.with_columns(pl.lit(model).alias(MODEL)), tasks))
+
+def score_quietly(given: Any, options: Options) -> ScoredHub:
+    with Reader() as reader:
+        source = open_source(given, options, reader)
+        _check_size_and_names(source)
+        selection = Selection(source, options)
+        batches = map(selection.apply, source.read(selection.models))
+        common = None
+        if options.common_tasks:
+            # Joint vectors and calibration counts depend on the tasks, so this takes two passes.
+            batches = list(batches)
+            trial = [part for batch in batches for part in score_batch(batch, source, options)]
+            common = _common_tasks(trial, source) if trial else None
+        parts = [part for batch in batches for part in score_batch(batch, source, options, common)]
+    if not parts and source.skipped:
+        raise source.skipped[0]
+    notes = [*source.notes, *(selection.finish() if selection.models else [])]
     if not parts:
-        raise InputError(hub, "its submissions have no rows.")
-    everything = pl.concat(parts, how="diagonal")
+        if options.where or options.exclude:
+            raise InputError(source.path, "--where and --exclude leave none of its forecasts.")
+        raise InputError(source.path, "its submissions have no rows.")
+    return _assemble(parts, source, options, notes)
+
+
+def _check_size_and_names(source: Source) -> None:
+    if len(source.models) > _MOST_MODELS:
+        raise InputError(source.path, f"it has more than the limit of {_MOST_MODELS:,} models.")
+    ids = source.tasks.ids
+    if taken := {MODEL, TYPE, REASON, "file", "n", *METRICS, *metrics_in(ids)}.intersection(ids):
+        cause = f"the task id `{min(taken)}` has the name of a result column. Rename it"
+        raise InputError(source.path, f"{cause}, or leave it out of a table's --unit.")
+
+
+def _everything(parts: list[Part]) -> pl.DataFrame:
+    return pl.concat((part.forecasts for part in parts), how="diagonal")
+
+
+def _common_tasks(parts: list[Part], source: Source) -> pl.DataFrame:
+    scored = _everything(parts).filter(pl.col(REASON).is_null())
+    task, group = [TYPE, *source.tasks.ids], [TYPE, *source.tasks.target_ids]
+    has_all = pl.len().over(task) == pl.col(MODEL).n_unique().over(group)
+    return scored.filter(has_all).select(task).unique()
+
+
+def _assemble(parts: list[Part], source: Source, options: Options, notes: list[str]) -> ScoredHub:
+    tasks, everything = source.tasks, _everything(parts)
     unit = [MODEL, TYPE, *tasks.ids]
-    scored = everything.filter(pl.col(REASON).is_null())
-    _reject_shared_outcomes(scored, tasks, oracle)
-    left = everything.drop_nulls(REASON).select(*unit, pl.col(FILE).alias("file"), REASON)
-    keys, every_entry = [MODEL, TYPE, *tasks.target_ids], pl.concat(entries)
+    scored, left = everything.filter(pl.col(REASON).is_null()), everything.drop_nulls(REASON)
+    reject_shared_outcomes(scored, source)
+    _reject_idle_options(everything, options)
+    coverage, events = _calibration(parts, source)
     return ScoredHub(
-        path=hub,
+        path=source.path,
         task_ids=tasks.ids,
         target_ids=tasks.target_ids,
-        scores=scored.select(*unit, *(name for name in METRICS if name in scored.columns)).sort(
-            unit
-        ),
-        unscored=left.sort(unit),
-        cautions=[*_cautions(scored, tasks), *cautions],
-        date_id=next((name for name in _DATE_IDS if name in tasks.ids), None),
-        horizon_id="horizon" if "horizon" in tasks.ids else None,
-        coverage=every_entry.filter(pl.col(TYPE) != "pmf")
-        .group_by(*keys, "level")
-        .agg(below=pl.col("hit").sum(), n=pl.len())
-        .sort(*keys, "level"),
-        events=every_entry.filter(pl.col(TYPE) == "pmf")
-        .group_by(*keys, probability="level")
-        .agg(happened=pl.col("hit").sum(), n=pl.len())
-        .sort(*keys, "probability"),
+        scores=tasks.plain(scored.select(*unit, *metrics_in(scored.columns))).sort(unit),
+        unscored=tasks.plain(left.select(*unit, pl.col(FILE).alias("file"), REASON)).sort(unit),
+        cautions=[*cautions(scored, source, options), *source.cautions],
+        date_id=tasks.date_id,
+        horizon_id=tasks.horizon_id,
+        coverage=coverage,
+        events=events,
+        skipped=source.skipped,
+        notes=notes,
     )
 
 
-def _entries(part: pl.DataFrame, tasks: Tasks) -> pl.DataFrame:
-    keys = [MODEL, TYPE, *tasks.target_ids]
-    if REASON in part.columns or part.is_empty():
-        return part.clear().select(*keys, level=pl.lit(0.0), hit=pl.lit(True))
-    if part[TYPE][0] == "sample":
-        deciles = [tenth / 10 for tenth in range(1, 10)]
-        values = pl.concat_list(pl.col(VALUE).list.agg(pl.element().quantile(q)) for q in deciles)
-        part = part.with_columns(values.alias(VALUE), pl.lit(deciles).alias(LEVEL))
-    if part[TYPE][0] == "pmf":
-        happened = pl.col(TYPE_ID) == pl.col(OUTCOME)
-        return part.explode(VALUE, TYPE_ID).select(
-            *keys, level=pl.col(VALUE).round(3), hit=happened
+def _reject_idle_options(everything: pl.DataFrame, options: Options) -> None:
+    if options.joint_across and not (everything[TYPE] == JOINT).any():
+        cause = (
+            "no samples with outcomes differ in just these columns. Name all that vary in a draw."
         )
-    below = pl.col(OUTCOME) <= pl.col(VALUE)
-    return part.explode(VALUE, LEVEL).select(*keys, level=LEVEL, hit=below)
+        raise InputError("--joint-across", cause)
+    reasons = everything.filter(pl.col(TYPE) == "quantile")[REASON]
+    if (
+        options.levels
+        and not reasons.has_nulls()
+        and (reasons.is_empty() or LACKS_LEVEL in reasons)
+    ):
+        raise InputError("--levels", "no quantile forecast with an outcome has all of them.")
 
 
-def _score_model(forecasts: pl.DataFrame, tasks: Tasks, oracle: Oracle) -> Iterator[pl.DataFrame]:
-    for (output_type,), group in forecasts.partition_by(TYPE, as_dict=True).items():
-        if output_type not in SCORERS:
-            yield unscored(group, "only quantile, sample and pmf forecasts are scored")
-            continue
-        group = oracle.attach(group, output_type)
-        has_outcome = pl.col(OUTCOME).is_not_null()
-        is_whole = _is_whole(group)
-        yield group.filter(~has_outcome).with_columns(
-            pl.coalesce(_UNLISTED, pl.lit(_NO_OUTCOME)).alias(REASON)
-        )
-        yield unscored(group.filter(has_outcome, ~is_whole), "a missing or infinite value")
-        yield from SCORERS[output_type](group.filter(has_outcome, is_whole), tasks)
-
-
-def _is_whole(forecasts: pl.DataFrame) -> pl.Series:
-    """Only the quantiles at levels 0 and 1 may be infinite."""
-    entries = forecasts.select(VALUE, LEVEL).with_row_index().explode(VALUE, LEVEL)
-    at_its_end = pl.col(LEVEL) == (pl.col(VALUE) > 0).cast(pl.Float64)
-    usable = (pl.col(VALUE).is_finite() | at_its_end).fill_null(False)
-    return entries.group_by("index", maintain_order=True).agg(usable.all())[VALUE]
-
-
-def _unlisted(tasks: Tasks) -> pl.Expr:
-    return pl.coalesce(
-        pl.when(vocabulary.lacks(name)).then(pl.lit(f"a `{name}` that tasks.json does not list"))
-        for name, vocabulary in tasks.vocabularies.items()
-    ).alias(_UNLISTED)
-
-
-def _reject_shared_outcomes(scored: pl.DataFrame, tasks: Tasks, oracle: Oracle) -> None:
-    kinds = scored.group_by(pl.col(TYPE) == "pmf")
-    for name in set(tasks.target_ids) - set(oracle.ids):
-        if any(group[name].n_unique() > 1 for _, group in kinds):
-            cause = f"there is no column `{name}`, so several targets would get the same outcomes."
-            raise InputError(oracle.path, cause)
-
-
-def _without_lists(forecasts: pl.DataFrame) -> pl.DataFrame:
-    """Keep only what the cautions need, so that memory holds one model's values at a time."""
-    crosses = (pl.col(TYPE) == "quantile") & (pl.col(VALUE) != pl.col(VALUE).list.sort())
-    summary = {_CROSSES: crosses, _COUNT: pl.col(VALUE).list.len(), LEVEL: pl.col(LEVEL).hash()}
-    return forecasts.with_columns(**summary).drop(VALUE, TYPE_ID, OUTCOME, strict=False)
-
-
-def _cautions(scored: pl.DataFrame, tasks: Tasks) -> Iterator[str]:
-    unlisted = scored.drop_nulls(_UNLISTED).sort(_UNLISTED, FILE)
-    for (fault,), group in unlisted.group_by(_UNLISTED, maintain_order=True):
-        count = f"{group.height:,}{_place(group[FILE])}"
-        yield f"Forecasts scored as tasks of their own, with {fault}: {count}."
-    if crossing := scored[_CROSSES].sum():
-        yield f"Forecasts with crossing quantiles, scored as given: {crossing:,}."
-    keys = [TYPE, *tasks.target_ids]
-    for (kind, *target), group in scored.sort(keys).group_by(keys, maintain_order=True):
-        which = f"The {kind} forecasts" + (f" of {' '.join(map(str, target))}" if target else "")
-        if kind == "quantile" and (sets := group[LEVEL].n_unique()) > 1:
-            yield f"{which} have {sets} different sets of levels, and WIS depends on the set."
-        if kind == "sample" and group[_COUNT].n_unique() > 1:
-            counts = f"{group[_COUNT].min()} to {group[_COUNT].max()}"
-            yield f"{which} have {counts} samples, and CRPS favours those with more."
+def _calibration(parts: list[Part], source: Source) -> tuple[pl.DataFrame, pl.DataFrame]:
+    keys = [MODEL, TYPE, *source.tasks.target_ids]
+    schema = {
+        **dict.fromkeys(keys, pl.Categorical),
+        POINTS: pl.Float64,
+        HITS: pl.Int64,
+        "n": pl.Int64,
+    }
+    counts = [part.calibration for part in parts if part.calibration is not None]
+    totals = pl.concat([pl.DataFrame(schema=schema), *counts]).group_by(*keys, POINTS).sum()
+    totals = source.tasks.plain(totals).sort(*keys, POINTS)
+    has_levels = pl.col(TYPE).is_in(["quantile", "sample"])
+    return (
+        totals.filter(has_levels).rename({POINTS: "level", HITS: "below"}),
+        totals.filter(~has_levels).rename({POINTS: "probability", HITS: "happened"}),
+    )

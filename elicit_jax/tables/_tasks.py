@@ -1,15 +1,19 @@
-"""What a hub asks for, from `hub-config/tasks.json`."""
+"""What is forecast: the task ids and their roles, the categories, and the span of joint draws."""
 
 import dataclasses
-import json
-from pathlib import Path
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, Self
 
-from ._errors import InputError
+import polars as pl
+
+from ._columns import column_key
+from ._errors import InputError, some_of
 from ._labels import Vocabulary
 
-OUTPUT_TYPES = ("quantile", "sample", "pmf", "mean", "median", "cdf")
-_ORDERED_TARGET_TYPES = ("ordinal", "date", "discrete", "continuous")
+TARGET_IDS = ("target", "target_type", "target_variable")
+HORIZON_IDS = ("horizon", "lead", "lead_time", "step")
+TARGET_DATE_IDS = ("target_end_date", "target_date", "valid_date", "valid_time", "date", "time")
+_DATE_IDS = ("forecast_date", "reference_date", "origin_date", "init_time", "date", "time")
 
 
 class Categories(NamedTuple):
@@ -20,77 +24,88 @@ class Categories(NamedTuple):
     ordered: bool
 
 
+class Joint(NamedTuple):
+    """Samples that are draws of a vector."""
+
+    tasks: dict[str, list[str]]
+    """The values of some task ids, for which this holds."""
+    across: list[str]
+    """The task ids that vary within a draw."""
+
+
 @dataclasses.dataclass(frozen=True)
 class Tasks:
     vocabularies: dict[str, Vocabulary]
-    """For each task id, in the hub's order."""
-    ids_by_round: list[list[str]]
-    integer_ids: list[str]
+    """For each task id, in order."""
     target_ids: list[str]
-    """The task ids that name the target."""
-    categories: list[Categories]
-    category_names: Vocabulary
+    round_id: str | None = None
+    categories: Sequence[Categories] = ()
+    thresholds: dict[str, float] = dataclasses.field(default_factory=dict)
+    """The place of each cdf threshold that is no number."""
+    joints: Sequence[Joint] = ()
+
+    def __post_init__(self) -> None:
+        names = Vocabulary(name for one in self.categories for name in one.names)
+        object.__setattr__(self, "category_names", names)
+
+    category_names: Vocabulary = dataclasses.field(init=False)
 
     @property
     def ids(self) -> list[str]:
         return list(self.vocabularies)
 
+    @property
+    def date_id(self) -> str | None:
+        return self.round_id or self._first_of((*_DATE_IDS, *TARGET_DATE_IDS))
 
-def read_json(path: Path) -> dict[str, Any]:
-    try:
-        content = json.loads(path.read_bytes())
-    except OSError as error:
-        raise InputError(path, f"cannot be read: {error.strerror}.") from error
-    except ValueError as error:
-        cause = f"not valid JSON: {getattr(error, 'msg', error)}."
-        raise InputError(path, cause, getattr(error, "lineno", None)) from error
-    if not isinstance(content, dict):
-        raise InputError(path, "the file must hold a JSON object.")
-    return content
+    @property
+    def target_date_id(self) -> str | None:
+        return self._first_of(TARGET_DATE_IDS)
 
+    @property
+    def horizon_id(self) -> str | None:
+        return self._first_of(HORIZON_IDS)
 
-def read_tasks(path: Path) -> Tasks:
-    config = read_json(path)
-    try:
-        tasks = _parse([one["model_tasks"] for one in config["rounds"]])
-    except KeyError as error:
-        raise InputError(path, f"the key {error} of the hubverse schema is missing.") from error
-    except (TypeError, AttributeError) as error:
-        raise InputError(path, f"it does not follow the hubverse schema ({error}).") from error
-    if not tasks.ids:
-        raise InputError(path, "it lists no task ids.")
-    return tasks
+    def _first_of(self, keys: Iterable[str]) -> str | None:
+        by_key = {column_key(name): name for name in self.ids}
+        return next((by_key[key] for key in keys if key in by_key), None)
 
+    def plain(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """With text and integers in place of categoricals, which are only for speed."""
+        whole = [n for n in frame.columns if n in self.ids and self.vocabularies[n].is_integer]
+        frame = frame.with_columns(pl.col(pl.Categorical).cast(pl.String))
+        return frame.with_columns(pl.col(name).cast(pl.Int64) for name in whole)
 
-def _parse(rounds: list[list[dict[str, Any]]]) -> Tasks:
-    values: dict[str, list[Any]] = {}
-    categories, target_ids = [], {"target"}
-    for task in (task for tasks in rounds for task in tasks):
-        for name, allowed in task["task_ids"].items():
-            values.setdefault(name, []).extend(_listed(allowed))
-        for target in task.get("target_metadata") or [{}]:
-            keys = {name: str(value) for name, value in (target.get("target_keys") or {}).items()}
-            target_ids.update(keys)
-            if pmf := task["output_type"].get("pmf"):
-                allowed = pmf["output_type_id"]
-                # Two lists, one required and one optional, do not say how they interleave.
-                has_order = not (allowed.get("required") and allowed.get("optional"))
-                ordered = has_order and target.get("target_type") in _ORDERED_TARGET_TYPES
-                categories.append(Categories(keys, tuple(map(str, _listed(allowed))), ordered))
-    everything = [task["task_ids"] for tasks in rounds for task in tasks]
-    blank = {name for name in values for ids in everything if not _listed(ids.get(name, {}))}
-    return Tasks(
-        vocabularies={
-            name: Vocabulary(map(str, listed), name in blank) for name, listed in values.items()
-        },
-        ids_by_round=[[name for task in tasks for name in task["task_ids"]] for tasks in rounds],
-        integer_ids=[n for n, listed in values.items() if set(map(type, listed)) == {int}],
-        target_ids=[name for name in values if name in target_ids],
-        categories=categories,
-        category_names=Vocabulary(name for one in categories for name in one.names),
-    )
+    def with_orders(self, orders: Iterable[Sequence[str]]) -> Self:
+        """Each order applies to the targets whose categories it has."""
+        categories = list(self.categories)
+        for order in orders:
+            names = tuple(self.category_names.find(name) or name for name in order)
+            if len(set(names)) < len(names):
+                raise InputError("--category-order", "a category is named twice.")
+            fitting = [i for i, one in enumerate(categories) if set(one.names) <= set(names)]
+            if not fitting:
+                known = "; ".join(dict.fromkeys(some_of(list(one.names)) for one in categories))
+                cause = f"it must name all categories of a target: {known or 'there are none'}."
+                raise InputError("--category-order", cause)
+            for i in fitting:
+                categories[i] = Categories(categories[i].target, names, ordered=True)
+        return dataclasses.replace(self, categories=categories)
+
+    def with_joint(self, names: Sequence[str]) -> Self:
+        if not names:
+            return self
+        across = [find_column(name, self.ids, "--joint-across") for name in names]
+        # Within one forecast date, the horizon and the target's date vary together.
+        twins = [self.horizon_id, self.target_date_id]
+        if self.date_id != self.target_date_id and set(twins) & set(across):
+            across += filter(None, twins)
+        return dataclasses.replace(self, joints=[Joint({}, list(dict.fromkeys(across)))])
 
 
-def _listed(allowed: dict[str, Any]) -> list[Any]:
-    both = [*(allowed.get("required") or []), *(allowed.get("optional") or [])]
-    return [value for value in both if value is not None]
+def find_column(name: str, columns: Sequence[str], option: str) -> str:
+    """The column that an option names, in any letter case."""
+    for column in columns:
+        if column_key(column) == column_key(name):
+            return column
+    raise InputError(option, f"there is no column {name!r}. Choose from {some_of([*columns], 30)}.")

@@ -1,0 +1,129 @@
+"""The options for reading forecasts, which every command on a hub or a table shares."""
+
+import functools
+import inspect
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from rich.console import Console
+
+from ._output import fail, printable
+
+if TYPE_CHECKING:
+    from ..tables import ScoredHub
+
+Reading = dict[str, Any]
+"""Keywords of `tables.score_forecasts`."""
+
+_OUTCOMES, _CHOICE, _SCORING, _TABLES = "Outcomes", "Choice of forecasts", "Scoring", "Tables"
+
+
+def _option(panel: str, metavar: str, text: str) -> Any:
+    return typer.Option(metavar=metavar, help=text, rich_help_panel=panel, show_default=False)
+
+
+def _switch(panel: str, flag: str, text: str) -> Any:
+    return typer.Option(flag, help=text, rich_help_panel=panel)
+
+
+def _wide(text: str) -> Any:
+    return _option(_TABLES, "COLUMNS", f"{text}, in a wide table: A,B,C or a prefix.")
+
+
+Source = Annotated[
+    Path,
+    typer.Argument(
+        metavar="PATH",
+        help="A hubverse folder, or a CSV, Parquet or Arrow table.",
+        show_default=False,
+    ),
+]
+Truth = Annotated[Path | None, _option(_OUTCOMES, "FILE", "Oracle output, or a time series.")]
+Outcome = Annotated[str | None, _option(_OUTCOMES, "COLUMN", "The column of outcomes.")]
+AsOf = Annotated[str | None, _option(_OUTCOMES, "DATE", "Outcomes as they were known then.")]
+Where = Annotated[list[str] | None, _option(_CHOICE, "COLUMN=VALUE", "Keep these. Repeatable.")]
+Exclude = Annotated[list[str] | None, _option(_CHOICE, "COLUMN=VALUE", "Drop these. Repeatable.")]
+CommonTasks = Annotated[
+    bool, _switch(_CHOICE, "--common-tasks", "Only tasks that all models have.")
+]
+Transform = Annotated[str | None, _option(_SCORING, "log1p|sqrt", "Score on this scale.")]
+Estimator = Annotated[str | None, _option(_SCORING, "ecdf|fair", "For samples; ecdf by default.")]
+Levels = Annotated[str | None, _option(_SCORING, "L1,L2,...", "Score these quantile levels only.")]
+Coverage = Annotated[str | None, _option(_SCORING, "P1,P2,...", "Intervals; 50,95 by default.")]
+SortQuantiles = Annotated[bool, _switch(_SCORING, "--sort-quantiles", "Sort crossing quantiles.")]
+CategoryOrder = Annotated[
+    list[str] | None, _option(_SCORING, "LOW,...,HIGH", "Order categories, for RPS. Repeatable.")
+]
+JointAcross = Annotated[str | None, _option(_SCORING, "COLUMNS", "What varies within one draw.")]
+Unit = Annotated[str | None, _option(_TABLES, "COLUMNS", "The columns that tell forecasts apart.")]
+Members = Annotated[str | None, _wide("Ensemble members")]
+Quantiles = Annotated[str | None, _wide("Quantiles")]
+Categories = Annotated[str | None, _wide("Probabilities of categories")]
+Points = Annotated[str | None, _wide("Point forecasts, one for each model")]
+Probabilities = Annotated[str | None, _wide("Probabilities of an event, one for each model")]
+
+
+def _reading(
+    *,
+    truth: Truth = None,
+    outcome: Outcome = None,
+    as_of: AsOf = None,
+    where: Where = None,
+    exclude: Exclude = None,
+    common_tasks: CommonTasks = False,
+    transform: Transform = None,
+    estimator: Estimator = None,
+    levels: Levels = None,
+    coverage: Coverage = None,
+    sort_quantiles: SortQuantiles = False,
+    category_order: CategoryOrder = None,
+    joint_across: JointAcross = None,
+    unit: Unit = None,
+    members: Members = None,
+    quantiles: Quantiles = None,
+    categories: Categories = None,
+    points: Points = None,
+    probabilities: Probabilities = None,
+) -> Reading:
+    given = dict(locals())
+    orders = [[name.strip() for name in order.split(",")] for order in category_order or ()]
+    return {**given, "category_order": orders}
+
+
+def with_reading_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command all the options above. It receives them together, as `reading`."""
+    shared = inspect.signature(_reading).parameters
+    own = [p for p in inspect.signature(command).parameters.values() if p.name != "reading"]
+
+    @functools.wraps(command)
+    def run(**given: Any) -> None:
+        reading = _reading(**{name: given.pop(name) for name in shared})
+        command(**given, reading=reading)
+
+    parameters = [*own, *shared.values()]
+    vars(run)["__signature__"] = inspect.Signature(parameters)
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return run
+
+
+def read_scores(path: Path, reading: Reading) -> "ScoredHub":
+    """The scored forecasts, or an exit with status 2."""
+    from .. import tables
+
+    try:
+        with warnings.catch_warnings(), Console(stderr=True).status("Scoring"):
+            warnings.simplefilter("ignore", tables.SkippedFileWarning)  # `finish` names them
+            return tables.score_forecasts(path, **reading)
+    except tables.InputError as error:
+        fail(error)
+
+
+def finish(scored: "ScoredHub") -> None:
+    """Print the account, and exit with status 1 if a submission was skipped."""
+    for line in scored.account():
+        typer.echo(printable(line), err=True)
+    if scored.skipped:
+        raise typer.Exit(1)

@@ -1,0 +1,74 @@
+"""What makes scores less comparable, or outcomes doubtful."""
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from ._columns import FILE, TYPE, UNLISTED, distinct
+from ._errors import InputError
+from ._options import Options
+from ._result import of_target, place_of
+from .layouts import Source
+from .scorers import COUNT, CROSSES, JOINT, OUTPUT_TYPES, SET
+
+
+def reject_shared_outcomes(scored: pl.DataFrame, source: Source) -> None:
+    are_categories = [kind for kind, one in OUTPUT_TYPES.items() if one.outcome == "category"]
+    for name in set(source.tasks.target_ids) - set(source.truth.ids):
+        targets = scored.group_by(pl.col(TYPE).is_in(are_categories)).agg(
+            pl.col(name).drop_nulls().n_unique()
+        )
+        if (targets[name] > 1).any():
+            cause = (
+                f"there is no column `{name}`, so several targets would get the same outcomes. "
+                f"Choose one with --where {name}=VALUE."
+            )
+            raise InputError(source.truth.path, cause)
+
+
+def cautions(scored: pl.DataFrame, source: Source, options: Options) -> Iterator[str]:
+    unlisted = scored.drop_nulls(UNLISTED).sort(UNLISTED)
+    for (fault,), group in unlisted.group_by(UNLISTED, maintain_order=True):
+        count = f"{group.height:,}{place_of(group[FILE].cast(pl.String))}"
+        yield f"Forecasts scored as tasks of their own, with {fault}: {count}."
+    if CROSSES in scored.columns and (crossing := scored[CROSSES].sum()):
+        treatment = "sorted" if options.sort_quantiles else "scored as given"
+        yield f"Forecasts with crossing quantiles, {treatment}: {crossing:,}."
+    yield from _outcomes_in_common(scored.filter(pl.col(TYPE) != JOINT), source)
+
+    keys = [TYPE, *source.tasks.target_ids]
+    sizes = [name for name in (SET, COUNT) if name in scored.columns]
+    variety = scored.select(*keys, *sizes).unique().sort(keys)
+    for (kind, *target), group in variety.group_by(keys, maintain_order=True):
+        which = f"The {kind} forecasts{of_target(target)}"
+        if kind == "mean" and options.transform:
+            yield f"{which} are transformed, which does not give the mean on the new scale."
+        if group.height > 1 and (difference := _difference(kind, group, options)):
+            yield f"{which} have {difference}."
+
+
+def _difference(kind: str, group: pl.DataFrame, options: Options) -> str | None:
+    if kind == "quantile":
+        shared = set.intersection(*(set(levels.split(",")) for levels in distinct(group[SET])))
+        advice = f". All have --levels {','.join(sorted(shared, key=float))}" if shared else ""
+        return f"{group.height} different sets of levels, and WIS depends on the set{advice}"
+    if kind == "cdf":
+        return f"{group.height} different sets of thresholds, and RPS depends on the set"
+    counts = f"{group[COUNT].min()} to {group[COUNT].max()}"
+    if kind == JOINT:
+        return f"{counts} components with outcomes, and their scores grow with the number"
+    if options.estimator != "fair":
+        return f"{counts} samples, and CRPS favours those with more. --estimator fair does not"
+    return None
+
+
+def _outcomes_in_common(scored: pl.DataFrame, source: Source) -> Iterator[str]:
+    """Forecasts from several dates share an outcome, but those for several places should not."""
+    tasks, truth = source.tasks, source.truth
+    expected = {*truth.ids, *tasks.target_ids, tasks.horizon_id}
+    if tasks.date_id != tasks.target_date_id and expected & {tasks.target_date_id}:
+        expected.add(tasks.date_id)
+    keys = [name for name in tasks.ids if name in expected]
+    for name in (name for name in tasks.ids if name not in expected):
+        if scored.n_unique([*keys, name]) > scored.n_unique(keys):
+            yield f"{truth.path} has no `{name}`, so forecasts that differ in it share outcomes."

@@ -1,0 +1,64 @@
+"""Scored forecasts, and the account of what was left out."""
+
+import dataclasses
+from pathlib import Path
+
+import polars as pl
+
+from ._columns import REASON, TYPE
+from ._errors import InputError
+
+NO_OUTCOME = "no outcome"
+NOT_COMMON = "a task that another model lacks"
+
+
+@dataclasses.dataclass(frozen=True)
+class ScoredHub:
+    """Every forecast of a hub or a table, either scored or with the reason why not."""
+
+    path: Path
+    task_ids: list[str]
+    """With `model` and `output_type`, the forecast unit."""
+    target_ids: list[str]
+    scores: pl.DataFrame
+    """One row for each forecast: `model`, `output_type`, the task ids and the scores that apply."""
+    unscored: pl.DataFrame
+    """One row for each forecast: `model`, `output_type`, the task ids, `file` and `reason`."""
+    cautions: list[str]
+    """What may make the scores less comparable, and files that were not read."""
+    date_id: str | None
+    """The task id that dates a forecast. Dates are ISO text."""
+    horizon_id: str | None
+    coverage: pl.DataFrame
+    """For each `model`, `output_type`, target and `level`: of `n` forecasts, how many had their
+    outcome at or `below` that quantile. Samples count at their deciles."""
+    events: pl.DataFrame
+    """For each `model`, `output_type`, target and `probability`, to three decimals: of `n` events
+    that pmf, cdf and binary forecasts gave it to, how many `happened`."""
+    skipped: list[InputError] = dataclasses.field(default_factory=list)
+    """A hub's broken submissions, each with its `.file`, `.row` and `.cause`."""
+    notes: list[str] = dataclasses.field(default_factory=list)
+    """How the input was understood."""
+
+    def account(self) -> list[str]:
+        """Sentences that count what was scored, what was not and why, and give the cautions."""
+        lines = [
+            *self.notes,
+            f"Scored {self.scores.height:,} forecasts, left {self.unscored.height:,} unscored.",
+        ]
+        keys = [REASON, TYPE, *self.target_ids]
+        for (reason, kind, *target), group in self.unscored.sort(keys).group_by(
+            keys, maintain_order=True
+        ):
+            place = "" if reason in (NO_OUTCOME, NOT_COMMON) else place_of(group["file"])
+            lines.append(f"  {group.height:,} {kind}{of_target(target)}: {reason}{place}")
+        return [*lines, *self.cautions, *(f"Skipped {error}" for error in self.skipped)]
+
+
+def of_target(target: list[object]) -> str:
+    return f" of {' '.join(map(str, target))}" if target else ""
+
+
+def place_of(files: pl.Series) -> str:
+    others = files.n_unique() - 1
+    return f" (in {files.min()}{f' and {others} more' if others else ''})"

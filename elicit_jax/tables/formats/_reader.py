@@ -1,0 +1,68 @@
+"""Choosing how to read a file or a frame."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Self
+
+import polars as pl
+
+from .._errors import InputError
+from ._csv import read_csv
+from ._frames import read_frame
+from ._table import Landmarks, Table
+from ._typed import TypedFiles
+
+_LARGEST_FILE = 4 << 30
+
+Format = Callable[[Path, Landmarks, TypedFiles], Table]
+
+
+def _text(path: Path, landmarks: Landmarks, _files: TypedFiles) -> Table:
+    return read_csv(path, landmarks)
+
+
+def _typed(scanner: str) -> Format:
+    def read(path: Path, landmarks: Landmarks, files: TypedFiles) -> Table:
+        cells = files.read_partitions(path) if path.is_dir() else files.read(path, scanner)
+        return Table.of(path, cells.columns, cells, landmarks)
+
+    return read
+
+
+_FORMATS: dict[str, Format] = {
+    ".csv": _text,
+    ".tsv": _text,
+    ".parquet": _typed("scan_parquet"),
+    ".arrow": _typed("scan_ipc"),
+    ".feather": _typed("scan_ipc"),
+}
+SUFFIXES = tuple(_FORMATS)
+
+
+class Reader:
+    """Reads tables within a `with` block, from any thread."""
+
+    def __enter__(self) -> Self:
+        self._files = TypedFiles()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._files.close()
+
+    def read(self, source: Any, landmarks: Landmarks) -> Table:
+        """A file, a folder of partitioned Parquet, or a Polars or pandas frame."""
+        if not isinstance(source, str | os.PathLike):
+            return read_frame(source, landmarks)
+        path = Path(source)
+        try:
+            if path.stat().st_size > _LARGEST_FILE:
+                raise InputError(path, "the file is larger than the limit of 4 GiB. Split it.")
+            suffix = ".parquet" if path.is_dir() else path.suffix.lower()
+            if suffix not in _FORMATS:
+                raise InputError(path, f"a table's name must end in {', '.join(SUFFIXES)}.")
+            return _FORMATS[suffix](path, landmarks, self._files)
+        except OSError as error:
+            raise InputError(path, f"cannot be read: {error.strerror or error}.") from error
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+            raise InputError(path, f"cannot be read: {str(error).splitlines()[0]}") from error

@@ -1,0 +1,130 @@
+"""A table as it was read, whose cells become labels or numbers on request."""
+
+import contextlib
+import dataclasses
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Self
+
+import polars as pl
+
+from .._columns import FILE, ROW, column_key, distinct, label, recode
+from .._errors import BadCell, InputError, some_of
+from ._numbers import parse_numbers
+
+Respelling = Callable[[list[str]], Mapping[str, str | None]]
+
+PADDING = ' \t\r\n\u00a0"'
+
+
+class Landmarks:
+    """Columns that a table is expected to have. They tell its header from a title."""
+
+    def __init__(
+        self,
+        numbers: Iterable[str],
+        labels: Iterable[str] = (),
+        prefixes: Iterable[str] = (),
+        advice: str = "",
+    ) -> None:
+        self.advice = advice
+        self.numbers = list(map(column_key, numbers))
+        self.labels = set(map(column_key, labels))
+        self.prefixes = tuple(map(column_key, prefixes))
+
+    def __contains__(self, key: str) -> bool:
+        return key in self.labels or key in self.numbers or key.startswith(self.prefixes)
+
+
+@dataclasses.dataclass(frozen=True)
+class Table:
+    path: Path
+    rows: pl.DataFrame
+    """`FILE`, `ROW`, and the columns under their `column_key`."""
+    titles: dict[str, str]
+    """The spelling of each column's name in the file."""
+    repeated: set[str]
+    landmarks: Landmarks
+    separator: str | None
+
+    @classmethod
+    def of(
+        cls,
+        path: Path,
+        header: Sequence[str],
+        cells: pl.DataFrame,
+        landmarks: Landmarks,
+        separator: str | None = None,
+        first_row: int = 1,
+    ) -> Self:
+        """Without empty rows, and without the unnamed column that numbers R's and pandas' rows."""
+        keys = list(map(column_key, header))
+        named = {key: i for i, key in enumerate(keys) if key and not key.startswith("unnamed:")}
+        if not named:
+            raise InputError(path, "it has no columns with names.")
+        rows = pl.DataFrame([cells.to_series(i).alias(key) for key, i in named.items()])
+        rows = rows.with_row_index(ROW, first_row).with_columns(label(str(path)).alias(FILE))
+        empty = rows
+        for key in reversed(named):
+            empty = empty.filter(_is_blank(empty[key])) if empty.height else empty
+        if empty.height:
+            rows = rows.filter(~pl.col(ROW).is_in(empty[ROW].implode()))
+        titles = {key: header[i].strip(PADDING) for key, i in named.items()}
+        repeated = {key for key, count in Counter(keys).items() if count > 1}
+        return cls(path, rows, titles, repeated, landmarks, separator)
+
+    def __contains__(self, name: str) -> bool:
+        return column_key(name) in self.titles
+
+    def filter(self, keep: pl.Series) -> Self:
+        return dataclasses.replace(self, rows=self.rows.filter(keep))
+
+    def column(self, name: str) -> pl.Series:
+        key = column_key(name)
+        if key not in self.titles:
+            known = some_of(list(self.titles.values()))
+            raise InputError(self.path, f"there is no column `{name}`. It has {known}.")
+        if key in self.repeated:
+            raise InputError(self.path, f"there are two columns named `{name}`.")
+        column = self.rows[key].alias(name)
+        if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary):
+            raise InputError(self.path, f"`{name}` holds {column.dtype}, not text or numbers.")
+        return column.fill_nan(None) if column.dtype.is_float() else column
+
+    def labels(self, name: str, respell: Respelling | None = None) -> pl.Series:
+        """A column as categorical text, so that location `01` stays `01`. Blanks are null."""
+        column = self.column(name)
+        if column.dtype != pl.Categorical():
+            column = column.cast(pl.String).cast(pl.Categorical)
+        tidy = {text: text.strip(PADDING) or None for text in distinct(column)}
+        with self.locating(name):
+            changes = respell([text for text in tidy.values() if text]) if respell else {}
+        new = {old: text and changes.get(text, text) for old, text in tidy.items()}
+        return column if all(old == text for old, text in new.items()) else recode(column, new)
+
+    def numbers(self, name: str, part: pl.Series | None = None) -> pl.Series:
+        """A column as floats, or a `part` of its entries. Missing ones are null."""
+        column = self.column(name) if part is None else part
+        if column.dtype.is_numeric() or column.dtype == pl.Boolean:
+            return column.cast(pl.Float64)
+        others = (self.rows[key] for key in self.titles if key in self.landmarks)
+        with self.locating(name):
+            return parse_numbers(column.cast(pl.String), self.separator, others)
+
+    @contextlib.contextmanager
+    def locating(self, name: str) -> Iterator[None]:
+        """Turn a `BadCell` of the column into an error that names its row."""
+        try:
+            yield
+        except BadCell as bad:
+            texts = self.column(name).cast(pl.String).str.strip_chars(PADDING)
+            row = self.rows[ROW].filter(texts == bad.text).min()
+            cause = f"`{name}` is {bad.text[:80]!r}, {bad.cause}."
+            raise InputError(self.path, cause, row if isinstance(row, int) else None) from None
+
+
+def _is_blank(column: pl.Series) -> pl.Series:
+    if column.dtype not in (pl.String, pl.Categorical):
+        return (column.fill_nan(None) if column.dtype.is_float() else column).is_null()
+    return (column.cast(pl.String).str.strip_chars_start(PADDING) == "").fill_null(True)

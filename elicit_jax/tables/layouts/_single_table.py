@@ -1,0 +1,131 @@
+"""One file or frame that holds the forecasts, in any of the layouts."""
+
+import dataclasses
+from typing import Any
+
+import polars as pl
+
+from .._columns import MODEL, OUTCOME, TYPE, TYPE_ID, UNLISTED, VALUE, column_key, distinct, label
+from .._errors import InputError
+from .._labels import as_event, is_missing, loosely
+from .._options import Options
+from .._tasks import Categories, Tasks
+from ..formats import Landmarks, Reader, Table
+from ._keys import MODEL_COLUMNS, read_keys
+from ._long import ID_COLUMNS, hub_rows, scoringutils
+from ._source import Source
+from ._truth import build_truth, read_outcomes
+from ._truth_files import read_truth, truth_table
+from ._wide import wide
+
+_LAYOUTS = (wide, scoringutils, hub_rows)
+_ADVICE = (
+    " For a wide table, give --outcome and one of --members, --quantiles, --categories, --points "
+    "and --probabilities."
+)
+
+
+def open_table(source: Any, options: Options, reader: Reader) -> Source:
+    whole = reader.read(source, _landmarks(options))
+    layout = next(filter(None, (recognise(whole, options) for recognise in _LAYOUTS)), None)
+    if layout is None:
+        cause = f"there is no column `predicted`, nor `{TYPE}` with `value`.{_ADVICE}"
+        raise InputError(whole.path, cause)
+    table = layout.table
+    if table.rows.is_empty():
+        raise InputError(table.path, "it holds no forecasts.")
+    column = column_key(options.outcome or layout.outcome or "")
+    if options.truth is None and column not in table:
+        cause = f"there is no column `{column}`. Name the outcomes with --outcome or --truth."
+        raise InputError(table.path, cause)
+    if options.truth is None and options.as_of:
+        raise InputError("--as-of", "it needs a --truth table with a column `as_of`.")
+
+    usual = [layout.outcome] if layout.outcome else []
+    layout = dataclasses.replace(layout, columns=[*layout.columns, *usual])
+    keys, tasks = read_keys(layout, column, options)
+    forecasts = layout.forecasts(keys, tasks).with_columns(pl.lit(None, pl.String).alias(UNLISTED))
+    outcomes = table
+    if options.truth is not None:
+        outcomes, column = truth_table(options.truth, tasks, options, reader)
+    if layout.may_be_binary and _looks_binary(forecasts, outcomes, column, options):
+        forecasts = forecasts.with_columns(label("binary").alias(TYPE))
+
+    kinds = sorted(distinct(forecasts[TYPE]))
+    as_text = set(kinds) <= {"pmf", "binary"}
+    tasks = _with_categories(tasks, forecasts, outcomes, column, options)
+    tasks = tasks.with_joint(options.joint_across)
+    notes = [
+        f"Read as a {layout.name} of {', '.join(kinds)} forecasts. "
+        f"Forecast unit: {', '.join([MODEL, *sorted(tasks.ids)])}."
+    ]
+    if left := whole.rows.height - table.rows.height:
+        notes.append(f"Rows without a forecast: {left:,}.")
+    cautions = []
+    if options.truth is None:
+        rows = keys.with_columns(read_outcomes(table, column, tasks, as_text))
+        # An event may be a model's own, as in scoringutils' example: to exceed its mean.
+        ids = [MODEL, *tasks.ids] if kinds == ["binary"] else tasks.ids
+        truth = build_truth(table.path, rows, ids, column)
+        events = truth.outcomes["category"].unique([*tasks.ids, OUTCOME])
+        if disputed := events.height - events.n_unique(tasks.ids):
+            cautions.append(f"Tasks whose binary outcome differs between models: {disputed:,}.")
+    else:
+        truth = read_truth(outcomes, column, tasks, options, as_text=as_text)
+        notes.append(truth.note)
+
+    def read(models: list[str]) -> list[pl.DataFrame]:
+        return [forecasts.filter(pl.col(MODEL).is_in(models))]
+
+    models = sorted(distinct(forecasts[MODEL]))
+    return Source(table.path, tasks, truth, models, read, notes, cautions)
+
+
+def _landmarks(options: Options) -> Landmarks:
+    outcome = [options.outcome] if options.outcome else []
+    for names in options.wide.values():
+        return Landmarks(outcome, MODEL_COLUMNS, prefixes=names)
+    labels = [*MODEL_COLUMNS, *ID_COLUMNS, TYPE, TYPE_ID]
+    return Landmarks(["predicted", "observed", "value", *outcome], labels, advice=_ADVICE)
+
+
+def _observed(outcomes: Table, column: str) -> list[str]:
+    return [text for text in distinct(outcomes.labels(column)) if not is_missing(text)]
+
+
+def _looks_binary(forecasts: pl.DataFrame, outcomes: Table, column: str, options: Options) -> bool:
+    """A CSV file does not say that the outcomes were a factor."""
+    if options.orders or outcomes.column(column).dtype == pl.Enum:
+        return True
+    if outcomes.column(column).n_unique() > 20:
+        return False
+    observed = _observed(outcomes, column)
+    is_two_valued = all(as_event(text) is not None for text in observed) or (
+        len(observed) <= 2 and all(isinstance(loosely(text), str) for text in observed)
+    )
+    in_range = forecasts[VALUE].explode().is_between(0, 1)
+    return is_two_valued and 2 * in_range.sum() > in_range.count()
+
+
+def _with_categories(
+    tasks: Tasks, forecasts: pl.DataFrame, outcomes: Table, column: str, options: Options
+) -> Tasks:
+    """Each target has the categories that are forecast for it. A factor's levels order them."""
+    pmf = forecasts.filter(pl.col(TYPE) == "pmf").select(*tasks.target_ids, TYPE, TYPE_ID)
+    categories = [
+        Categories(
+            dict(zip(tasks.target_ids, map(str, target), strict=False)),
+            tuple(sorted(distinct(group[TYPE_ID].explode()))),
+            ordered=False,
+        )
+        for target, group in pmf.group_by(*tasks.target_ids, TYPE)
+    ]
+    orders, dtype = options.orders, outcomes.column(column).dtype
+    is_binary = forecasts[TYPE][0] == "binary"
+    if not orders and isinstance(dtype, pl.Enum) and (categories or is_binary):
+        orders = [dtype.categories.to_list()]
+    if is_binary and orders:
+        if len(orders) > 1 or len(set(orders[0])) != 2:
+            raise InputError("--category-order", "binary outcomes have two categories.")
+        categories = [Categories({}, tuple(orders[0]), ordered=True)]
+    return dataclasses.replace(tasks, categories=categories).with_orders(orders)

@@ -1,0 +1,91 @@
+"""Outcomes in a table of their own: oracle output, or a time series with or without versions."""
+
+import dataclasses
+from typing import Any
+
+import polars as pl
+
+from .._columns import FILE, LEVEL, ROW, TYPE, TYPE_ID, VALUE, column_key
+from .._dates import as_iso
+from .._errors import InputError, error_at, first_where, reject_repeats
+from .._labels import is_missing
+from .._options import Options
+from .._tasks import TARGET_DATE_IDS, Tasks
+from ..formats import Landmarks, Reader, Table
+from ._truth import ORACLE_VALUE, Truth, build_truth, read_outcomes
+
+_OUTCOME_COLUMNS = (ORACLE_VALUE, "observation", "observed", "value")
+_VERSION = "as_of"
+_ADVICE = " Name the column of outcomes with --outcome."
+
+
+def truth_table(source: Any, tasks: Tasks, options: Options, reader: Reader) -> tuple[Table, str]:
+    """The table, and its column of outcomes."""
+    names = [column_key(options.outcome)] if options.outcome else _OUTCOME_COLUMNS
+    labels = [*tasks.ids, *TARGET_DATE_IDS, TYPE, TYPE_ID, _VERSION]
+    table = reader.read(source, Landmarks(names, labels, advice=_ADVICE))
+    if (column := next((name for name in names if name in table), None)) is None:
+        raise InputError(table.path, f"there is no column `{'` or `'.join(names)}`.{_ADVICE}")
+    return table, column
+
+
+def read_truth(
+    table: Table,
+    column: str,
+    tasks: Tasks,
+    options: Options,
+    date_column: str | None = None,
+    as_text: bool = False,
+) -> Truth:
+    columns = _key_columns(table, column, tasks, date_column)
+    ids = list(columns)
+    rows = table.rows.select(FILE, ROW).with_columns(
+        *(table.labels(own, tasks.vocabularies[n].respell).alias(n) for n, own in columns.items()),
+        *read_outcomes(table, column, tasks, as_text),
+    )
+    note = f"Outcomes: `{column}` in {table.path}, matched on {', '.join(ids)}"
+    # In oracle output, `as_of` only records where the one version came from.
+    if column != ORACLE_VALUE and _VERSION in table:
+        rows = _newest(rows.with_columns(table.labels(_VERSION, _versions)), ids, options.as_of)
+        if rows.is_empty():
+            raise InputError(table.path, f"it has no version as of {options.as_of or 'any date'}.")
+        note += f", as of {rows[_VERSION].max()}"
+    elif options.as_of:
+        raise InputError(table.path, "--as-of needs a time series with a column `as_of`.")
+    else:
+        given = rows if as_text else rows.drop_nulls(VALUE)
+        reject_repeats(given, [*ids, TYPE, TYPE_ID, LEVEL], "it repeats the outcome in")
+    return dataclasses.replace(build_truth(table.path, rows, ids, column), note=f"{note}.")
+
+
+def _key_columns(
+    table: Table, outcome: str, tasks: Tasks, date_column: str | None
+) -> dict[str, str]:
+    """The table's column for each task id that it has. Its dates are those of the targets."""
+    columns = {name: name for name in tasks.ids if name in table and name != outcome}
+    dates = [name for name in (date_column, *TARGET_DATE_IDS) if name and str(name) in table]
+    if dates and not set(dates) & set(map(column_key, columns)):
+        if tasks.target_date_id:
+            columns[tasks.target_date_id] = dates[0]
+        elif outcome != ORACLE_VALUE:
+            cause = f"no task id, such as `target_end_date`, goes with its column `{dates[0]}`."
+            raise InputError(table.path, cause)
+    if not columns:
+        raise InputError(table.path, f"it has none of the task ids ({', '.join(tasks.ids)}).")
+    return columns
+
+
+def _versions(texts: list[str]) -> dict[str, str | None]:
+    return {**dict.fromkeys(texts), **as_iso([text for text in texts if not is_missing(text)])}
+
+
+def _newest(rows: pl.DataFrame, ids: list[str], as_of: str | None) -> pl.DataFrame:
+    """Each unit's last version. One that is missing there has been withdrawn."""
+    version = pl.col(_VERSION)
+    if row := first_where(rows, version.is_null()):
+        raise error_at(row, f"`{_VERSION}` is missing.")
+    reject_repeats(rows, [*ids, _VERSION], "it repeats the outcome in")
+    rows = rows.with_columns(version.cast(pl.String))
+    if as_of:
+        rows = rows.filter(version.str.head(len(as_of)) <= as_of)
+    return rows.filter(version == version.max().over(ids))
