@@ -37,12 +37,17 @@ def write_hub(rows: int, rng: np.random.Generator, folder: Path) -> tuple[Path]:
         "location": [f"{number:02}" for number in range(n_locations)],
         "target_end_date": list(map(_week, range(_ROUNDS + max(_HORIZONS)))),
     }
-    task = {"task_ids": {n: {"optional": v} for n, v in ids.items()}, "output_type": {"quantile": {}}}
+    task = {
+        "task_ids": {n: {"optional": v} for n, v in ids.items()},
+        "output_type": {"quantile": {}},
+    }
     (hub / "hub-config/tasks.json").write_text(json.dumps({"rounds": [{"model_tasks": [task]}]}))
 
     def crossed(**columns: list) -> pl.DataFrame:
         frames = (pl.DataFrame({name: values}) for name, values in columns.items())
-        return functools.reduce(lambda a, b: a.join(b, how="cross", maintain_order="left_right"), frames)
+        return functools.reduce(
+            lambda a, b: a.join(b, how="cross", maintain_order="left_right"), frames
+        )
 
     oracle = crossed(**{name: ids[name] for name in ("target", "location", "target_end_date")})
     oracle = oracle.with_columns(oracle_value=rng.poisson(500, oracle.height))

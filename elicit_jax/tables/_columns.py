@@ -1,5 +1,6 @@
 """The columns that pass between the stages. A user's column cannot start with two underscores."""
 
+import functools
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -19,6 +20,7 @@ UNLISTED = "__unlisted"
 """Which of a forecast's task ids the hub does not list, in words."""
 
 
+@functools.lru_cache(maxsize=1024)
 def column_key(name: str) -> str:
     """What is left of a column's name without letter case and the spelling of its spaces."""
     # Polars takes `*` and `^...$` for patterns.

@@ -12,7 +12,8 @@ def parse_numbers(text: pl.Series, separator: str | None, others: Iterable[pl.Se
     """Floats, with null where missing. The `others` columns settle an unclear decimal mark."""
     plain = text.cast(pl.Float64, strict=False)
     # Between semicolons, `1.234` may well be a whole number.
-    if separator != ";" and _tidy(text.filter(plain.is_null())).is_null().all():
+    unread = text.filter(plain.is_null())
+    if separator != ";" and (unread.is_empty() or _tidy(unread).is_null().all()):
         return plain.fill_nan(None)
 
     text = _tidy(text)

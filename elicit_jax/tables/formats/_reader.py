@@ -1,5 +1,6 @@
 """Choosing how to read a file or a frame."""
 
+import dataclasses
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -52,6 +53,21 @@ class Reader:
 
     def read(self, source: Any, landmarks: Landmarks) -> Table:
         """A file, a folder of partitioned Parquet, or a Polars or pandas frame."""
+        return self._read(source, landmarks).without_empty_rows()
+
+    def read_stacked(self, paths: list[Path], landmarks: Landmarks) -> list[Table]:
+        """One table for all the files that are alike, whose errors name the first of them."""
+        alike: dict[Any, list[Table]] = {}
+        for table in (self._read(path, landmarks) for path in paths):
+            form = (table.separator, *table.rows.schema.items(), *table.repeated)
+            alike.setdefault(form, []).append(table)
+        stacked = (
+            dataclasses.replace(tables[0], rows=pl.concat([t.rows for t in tables], rechunk=True))
+            for tables in alike.values()
+        )
+        return [table.without_empty_rows() for table in stacked]
+
+    def _read(self, source: Any, landmarks: Landmarks) -> Table:
         if not isinstance(source, str | os.PathLike):
             return read_frame(source, landmarks)
         path = Path(source)

@@ -7,15 +7,17 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
+import numpy as np
 import polars as pl
 
-from .._columns import FILE, ROW, column_key, distinct, label, recode
+from .._columns import FILE, ROW, column_key, distinct, recode
 from .._errors import BadCell, InputError, some_of
 from ._numbers import parse_numbers
 
 Respelling = Callable[[list[str]], Mapping[str, str | None]]
 
 PADDING = ' \t\r\n\u00a0"'
+_PLACE = "__place"
 
 
 class Landmarks:
@@ -58,18 +60,18 @@ class Table:
         separator: str | None = None,
         first_row: int = 1,
     ) -> Self:
-        """Without empty rows, and without the unnamed column that numbers R's and pandas' rows."""
+        """Without the unnamed column that numbers R's and pandas' rows."""
         keys = list(map(column_key, header))
         named = {key: i for i, key in enumerate(keys) if key and not key.startswith("unnamed:")}
         if not named:
             raise InputError(path, "it has no columns with names.")
-        rows = pl.DataFrame([cells.to_series(i).alias(key) for key, i in named.items()])
-        rows = rows.with_row_index(ROW, first_row).with_columns(label(str(path)).alias(FILE))
-        empty = rows
-        for key in reversed(named):
-            empty = empty.filter(_is_blank(empty[key])) if empty.height else empty
-        if empty.height:
-            rows = rows.filter(~pl.col(ROW).is_in(empty[ROW].implode()))
+        rows = pl.DataFrame(
+            [
+                *(cells.to_series(i).alias(key) for key, i in named.items()),
+                pl.Series(ROW, np.arange(first_row, first_row + cells.height, dtype=np.uint32)),
+                pl.Series(FILE, [str(path)], pl.Categorical).new_from_index(0, cells.height),
+            ]
+        )
         titles = {key: header[i].strip(PADDING) for key, i in named.items()}
         repeated = {key for key, count in Counter(keys).items() if count > 1}
         return cls(path, rows, titles, repeated, landmarks, separator)
@@ -79,6 +81,14 @@ class Table:
 
     def filter(self, keep: pl.Series) -> Self:
         return dataclasses.replace(self, rows=self.rows.filter(keep))
+
+    def without_empty_rows(self) -> Self:
+        empty = self.rows.with_row_index(_PLACE)
+        for key in reversed(self.titles):
+            empty = empty.filter(_is_blank(empty[key])) if empty.height else empty
+        keep = np.ones(self.rows.height, bool)
+        keep[empty[_PLACE].to_numpy()] = False
+        return self.filter(pl.Series(keep))
 
     def column(self, name: str) -> pl.Series:
         key = column_key(name)

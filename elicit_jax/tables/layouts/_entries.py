@@ -42,7 +42,7 @@ def gather(entries: pl.DataFrame, unit: list[str]) -> tuple[pl.DataFrame, list[I
         ranks = recode(entries[TYPE_ID], {text: i for i, text in enumerate(labels)}, pl.Float64)
         entries = entries.with_columns(pl.col(LEVEL).fill_null(ranks).fill_null(0.0))
     forecasts = entries.sort(LEVEL).group_by(unit).agg(TYPE_ID, LEVEL, VALUE, pl.col(FILE).first())
-    levels = forecasts[LEVEL].explode().to_numpy()
+    levels = forecasts[LEVEL].explode(empty_as_null=False).to_numpy()
     is_repeat = levels[1:] == levels[:-1]
     is_repeat[forecasts[LEVEL].list.len().cum_sum().to_numpy()[:-1] - 1] = False
     return forecasts, _repeats(entries, unit) if is_repeat.any() else []

@@ -8,7 +8,7 @@ from pathlib import Path
 import polars as pl
 
 from ...kernels import THREADS
-from .._columns import FILE, MODEL, ROW, TYPE, TYPE_ID, UNLISTED, VALUE, label
+from .._columns import FILE, MODEL, ROW, TYPE, TYPE_ID, UNLISTED, VALUE, distinct, label
 from .._errors import InputError
 from .._options import Options
 from .._tasks import Tasks
@@ -107,25 +107,32 @@ def _read_model(
     paths: list[Path],
 ) -> tuple[pl.DataFrame | None, list[InputError], list[Path]]:
     """The forecasts, the errors of broken files, and the files without rows."""
-    read, errors, empty = {}, [], []
-    for path in paths:
-        try:
-            entries = _read_submission(reader.read(path, landmarks), tasks, ids_by_round)
-        except InputError as error:
-            errors.append(error)
-            continue
-        if entries.is_empty():
-            empty.append(path)
-        else:
-            read[str(path)] = entries
-    while read:
-        forecasts, repeats = gather(pl.concat(read.values()), [*tasks.ids, TYPE])
-        if not repeats:
-            return forecasts.with_columns(label(model).alias(MODEL)), errors, empty
-        errors += repeats
-        for error in repeats:
-            del read[str(error.file)]
-    return None, errors, empty
+
+    def read(paths: list[Path]) -> list[pl.DataFrame]:
+        tables = reader.read_stacked(paths, landmarks)
+        return [_read_submission(table, tasks, ids_by_round) for table in tables]
+
+    errors: list[InputError] = []
+    try:
+        parts = read(paths)
+    except InputError:  # one at a time is slower, but tells which files are broken
+        parts = []
+        for path in paths:
+            try:
+                parts += read([path])
+            except InputError as error:
+                errors.append(error)
+    if not parts:
+        return None, errors, []
+    entries, unit = pl.concat(parts), [*tasks.ids, TYPE]
+    accounted_for = {*distinct(entries[FILE]), *(str(error.file) for error in errors)}
+    empty = [path for path in paths if str(path) not in accounted_for]
+    forecasts, repeats = gather(entries, unit)
+    if repeats:
+        is_sound = ~pl.col(FILE).is_in([str(error.file) for error in repeats])
+        forecasts, _ = gather(entries.filter(is_sound), unit)
+    forecasts = forecasts.with_columns(label(model).alias(MODEL))
+    return forecasts if forecasts.height else None, errors + repeats, empty
 
 
 def _read_submission(table: Table, tasks: Tasks, ids_by_round: list[list[str]]) -> pl.DataFrame:

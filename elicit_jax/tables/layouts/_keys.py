@@ -14,6 +14,7 @@ from .._tasks import HORIZON_IDS, TARGET_IDS, Tasks, find_column
 from ._layout import Layout
 
 MODEL_COLUMNS = (MODEL, "model_id")
+_PLAINLY_A_DATE = re.compile(r"\d{4}\D|\D\d{4}|/.*/|[a-zA-Z]{3}")
 _ROUND_IN_NAME = re.compile(r"^\d{4}-\d\d-\d\d-")
 
 
@@ -33,7 +34,9 @@ def read_keys(layout: Layout, outcome: str | None, options: Options) -> tuple[pl
 
     texts = {name: distinct(table.labels(name)) for name in ids}
     present = {name: [text for text in texts[name] if not is_missing(text)] for name in ids}
-    date_forms = {name: forms for name in ids if (forms := _date_forms(name, present[name]))}
+    date_forms = {
+        name: set(readings(present[name])) for name in ids if _has_dates(name, present[name])
+    }
     # A column whose dates read either way takes the format that the others show.
     shown = functools.reduce(set.intersection, date_forms.values()) if date_forms else set()
 
@@ -61,10 +64,12 @@ def read_keys(layout: Layout, outcome: str | None, options: Options) -> tuple[pl
     return keys, Tasks(vocabularies, target_ids)
 
 
-def _date_forms(name: str, texts: list[str]) -> set[str]:
-    """The formats under which all the texts are dates."""
+def _has_dates(name: str, texts: list[str]) -> bool:
+    """Whether most of the first few texts are dates. Then all of them must be."""
     # Only its name tells a column of dates from one of codes like 20250111 or 1.2.10.
     is_named = re.search("date|time|day|week|origin|as_of", name)
-    if not texts or not (is_named or re.search(r"\d{4}\D|\D\d{4}|/.*/|\d.[a-zA-Z]{3}", texts[0])):
-        return set()
-    return set(readings(texts))
+    first = texts[:9]
+    dates = [
+        text for text in first if (is_named or _PLAINLY_A_DATE.search(text)) and readings([text])
+    ]
+    return 2 * len(dates) > len(first)

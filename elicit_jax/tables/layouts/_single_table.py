@@ -65,7 +65,7 @@ def open_table(source: Any, options: Options, reader: Reader) -> Source:
     if options.truth is None:
         rows = keys.with_columns(read_outcomes(table, column, tasks, as_text))
         # An event may be a model's own, as in scoringutils' example: to exceed its mean.
-        ids = [MODEL, *tasks.ids] if kinds == ["binary"] else tasks.ids
+        ids = [MODEL, *tasks.ids] if layout.may_be_binary and as_text else tasks.ids
         truth = build_truth(table.path, rows, ids, column)
         events = truth.outcomes["category"].unique([*tasks.ids, OUTCOME])
         if disputed := events.height - events.n_unique(tasks.ids):

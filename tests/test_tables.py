@@ -1,0 +1,232 @@
+"""Long and wide tables, as files and as frames."""
+
+import datetime
+import itertools
+import math
+import re
+
+import numpy as np
+import polars as pl
+import pytest
+
+import elicit_jax as ej
+
+LONG = """\
+model,location,forecast_date,quantile_level,predicted,observed
+a,01,2025-01-18,0.25,-1,3
+a,01,2025-01-18,0.5,1,3
+a,01,2025-01-18,0.75,2,3
+a,NA,2025-02-01,0.25,1000.5,1000
+a,NA,2025-02-01,0.5,1000.5,1000
+a,NA,2025-02-01,0.75,1000.5,1000
+"""
+WIDE = """\
+location,forecast_date,y,q0.75,q0.5,q0.25
+01,2025-01-18,3,2,1,-1
+NA,2025-02-01,1000,1000.5,1000.5,1000.5
+"""
+AS_WIDE = {"outcome": "y", "quantiles": "q"}
+WANT = [("01", "2025-01-18", pytest.approx(11 / 6)), ("NA", "2025-02-01", pytest.approx(0.5))]
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, truth=None, **options):
+        (tmp_path / "a.csv").write_bytes(text.encode())
+        if truth:
+            (tmp_path / "truth.csv").write_text(truth)
+            options["truth"] = tmp_path / "truth.csv"
+        return ej.tables.score_forecasts(tmp_path / "a.csv", **options)
+
+    return read
+
+
+def wis_of(scored):
+    return scored.scores.select("location", "forecast_date", "wis").rows()
+
+
+FORMS = {
+    "clean": str,
+    "german": lambda t: t.replace(",", ";").replace(".", ",").replace("1000", "1.000"),
+    "windows": lambda t: "\ufeff" + t.replace("\n", "\r\n"),
+    "capitals": str.upper,
+    "title and empty rows": lambda t: "y,,,,,\n\n" + t.replace("\n", "\n\n , ,,,,\n"),
+    "month first": lambda t: re.sub(r"2025-(..)-(..)", r"\1/\2/2025 0:00", t),
+    "day first": lambda t: re.sub(r"2025-(..)-(..)", r"\2.\1.2025", t),
+    "row names": lambda t: "".join(f'"{i or ""}",{r}\n' for i, r in enumerate(t.splitlines())),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_files_as_people_save_them(read, form):
+    assert wis_of(read(FORMS[form](LONG))) == WANT
+    assert wis_of(read(FORMS[form](WIDE), **AS_WIDE)) == WANT
+
+
+def test_frames():
+    frame = pl.read_csv(
+        LONG.encode(), try_parse_dates=True, schema_overrides={"location": pl.String}
+    )
+    assert wis_of(ej.tables.score_forecasts(frame.lazy())) == WANT
+    truth = frame.select("location", "observed").unique()
+    where = {"forecast_date": [datetime.date(2025, 1, 18)]}
+    board = ej.tables.score(frame.drop("observed"), truth=truth, where=where)
+    assert board.select("model", "n", "wis").rows() == [("a", 1, pytest.approx(11 / 6))]
+
+    pandas = pytest.importorskip("pandas")
+    other = pandas.DataFrame(frame.to_dict(as_series=False))
+    other = other.astype(
+        {"forecast_date": "datetime64[s]", "observed": "Int64", "model": "category"}
+    )
+    assert wis_of(ej.tables.score_forecasts(other.set_index("location"))) == WANT
+    with pytest.raises(TypeError, match="Polars or pandas"):
+        ej.tables.score([1, 2])
+    with pytest.raises(TypeError, match="no option `transfrom`"):
+        ej.tables.score(frame, transfrom="sqrt")
+
+
+def test_the_unit_is_reported_and_can_be_set(read):
+    assert "Forecast unit: model, forecast_date, location." in read(LONG).account()[0]
+    stray = "".join(f"{row},{i or 'line'}\n" for i, row in enumerate(LONG.splitlines()))
+    with pytest.raises(ej.tables.InputError, match="a column such as `line` splits them"):
+        read(stray)
+    assert wis_of(read(stray, unit="location,forecast_date")) == WANT
+
+
+AMBIGUOUS_NAMES = WIDE.replace("q0.", "q")
+BROKEN = [
+    (LONG + LONG.splitlines()[1], {}, r"row 8: it repeats the forecast in row 2 \(model=a, loc"),
+    (
+        LONG.replace("2,3", "2,4"),
+        {},
+        r"row 4: its outcome differs from that in row 2 \(location=01",
+    ),
+    (re.sub("2025-..-..", "01/02/2025", LONG), {}, "could be 2025-01-02 or 2025-02-01"),
+    (LONG.replace("2025-02-01", "13/02/2025").replace("2025-01-18", "1/18/2025"), {}, "same form"),
+    (LONG.replace("\na,NA", "\n,NA"), {}, "row 5: there is a forecast, but `model` is blank"),
+    (LONG.replace("location", "sample_id"), {}, "both `quantile_level` and `sample_id`"),
+    (LONG.replace("observed", "seen"), {}, "no column `observed`"),
+    (LONG.replace("location", "n"), {}, "`n` has the name of a result column"),
+    (LONG.replace("location", "Forecast Date"), {}, "two columns named `forecast_date`"),
+    (LONG.splitlines()[0], {}, "it holds no forecasts"),
+    (LONG, {"as_of": "2025-01-01"}, "needs a --truth table"),
+    (LONG, {"unit": "place"}, "no column 'place'"),
+    (WIDE, {}, "For a wide table, give --outcome"),
+    (WIDE, {"quantiles": "q"}, "needs --outcome"),
+    (WIDE, {"outcome": "y", "members": "m"}, "no column is called 'm'"),
+    (WIDE, {"outcome": "y", "members": "y,q0.5"}, "is that of the outcomes"),
+    (WIDE + WIDE.splitlines()[1], AS_WIDE, "row 4: it repeats the forecast in row 2"),
+    (AMBIGUOUS_NAMES, AS_WIDE, "give --levels, with one level for each of q5, q25, q75"),
+    ("model,predicted,observed\n" + "".join(f"{i},2,3\n" for i in range(2001)), {}, "2,000 models"),
+    (
+        "id,quantile_level,predicted,observed\n"
+        + "".join(f"{i},{i / 1000},1,1\n{i},0.9,1,1\n" for i in range(201)),
+        {},
+        "limit of 200 different sets",
+    ),
+]
+
+
+@pytest.mark.parametrize(("text", "options", "message"), BROKEN, ids=[case[2] for case in BROKEN])
+def test_broken_tables(read, text, options, message):
+    with pytest.raises(ej.tables.InputError, match=message):
+        read(text, **options)
+
+
+def test_levels_are_stated_or_chosen(read):
+    assert wis_of(read(AMBIGUOUS_NAMES, **AS_WIDE, levels=[0.5, 0.25, 0.75])) == WANT
+    uneven = LONG + "a,01,2025-01-18,0.9,9,3\n"
+    assert "All have --levels 0.25,0.5,0.75" in read(uneven).cautions[0]
+    assert wis_of(read(uneven, levels="0.25,0.5,0.75")) == WANT
+    assert read(uneven, levels=[0.9]).unscored["location"].to_list() == ["NA"]
+
+
+def test_crossing_quantiles_are_counted_and_sorted_on_request(read):
+    crossing = WIDE.replace("2,1,-1", "-1,1,2")
+    given, mended = (read(crossing, **AS_WIDE, sort_quantiles=sort) for sort in (False, True))
+    assert given.scores["wis"][0] == pytest.approx(2 / 3 * (0.25 * 1 + 0.5 * 2 + 0.75 * 4))
+    assert wis_of(mended) == WANT
+    assert mended.cautions == ["Forecasts with crossing quantiles, sorted: 1."]
+
+
+def test_versions_of_a_time_series(read):
+    forecasts = "location,target_end_date,predicted\n01,2025-01-18,5\n02,2025-01-18,5\n"
+    series = "location,date,value,as_of\n1,1/18/2025,1,2025-01-20\n2,1/18/2025,2,2025-01-20\n"
+    revised = series + "1,1/18/2025,4,2025-01-27\n2,1/18/2025,NA,2025-02-03\n"
+    for as_of, errors in [("2025-01-26", [4, 3]), ("2025-01-27", [1, 3]), (None, [1])]:
+        assert read(forecasts, revised, as_of=as_of).scores["absolute_error"].to_list() == errors
+    with pytest.raises(ej.tables.InputError, match="no version as of 2025-01-01"):
+        read(forecasts, revised, as_of="2025-01-01")
+    with pytest.raises(ej.tables.InputError, match=r"row 4: it repeats the outcome in row 2 \(loc"):
+        read(forecasts, series + "01,1/18/2025,7,2025-01-20\n")
+    assert "has no `location`" in read(forecasts, "date,value\n2025-01-18,1\n").cautions[0]
+
+
+def test_categories(read):
+    rows = zip(["high", "low", "mid"], [0.5, 0.2, 0.3], strict=True)
+    long = "observed,predicted_label,predicted\n" + "".join(f"low,{n},{p}\n" for n, p in rows)
+    wide = "y,p_high,p_low,p_mid\nLow,0.5,0.2,0.3\n"
+    order = ["low", "mid", "high"]
+    factor = pl.read_csv(long.encode(), schema_overrides={"observed": pl.Enum(order)})
+    assert "rps" not in read(long).scores.columns
+    for scored in [
+        read(long, category_order=order),
+        read(wide, outcome="y", categories="p_", category_order="low,mid,high"),
+        ej.tables.score_forecasts(factor),
+    ]:
+        got = scored.scores.select("rps", "log_score").row(0)
+        assert got == pytest.approx((0.8**2 + 0.5**2, math.log(5)))
+
+
+def test_binary_and_point_forecasts(read):
+    table = "id,predicted,observed\n1,0.2,{}\n2,0.6,{}\n3,1.5,{}\n"
+    for outcomes, order in [("011", None), (["FALSE", "TRUE", "TRUE"], None), ("ZAA", "Z,A")]:
+        scored = read(table.format(*outcomes), category_order=order)
+        assert scored.scores["brier_score"].to_list() == pytest.approx([0.04, 0.16])
+        assert scored.unscored["reason"].to_list() == ["a probability outside [0, 1]"]
+    assert read(table.format(*"ZAA")).scores.is_empty()
+    for scored in [
+        read(table.format(*"012")),
+        read(table.format(*"011"), outcome="observed", points="predicted"),
+    ]:
+        assert scored.scores["squared_error"].to_list() == pytest.approx([0.04, 0.16, 0.25])
+
+
+def test_a_prefix_takes_only_numbered_members_and_a_hole_is_counted(read):
+    scored = read("month,m10,m2,m1,y\nMay,1,2,4,3\nJune,1,,4,3\n", outcome="y", members="m")
+    assert scored.scores.select("month", "crps").rows() == [("May", pytest.approx(2 / 3))]
+    assert scored.unscored["reason"].to_list() == ["a missing or infinite value"]
+
+
+def test_joint_samples_are_aligned_by_label():
+    rng = np.random.default_rng(0)
+    draws, outcomes = rng.normal(size=(4, 3, 2)), rng.normal(size=(4, 2))
+    rows = [
+        (place, h, f"2025-01-1{h}", f"s{place}{i}", draws[place, i, h], outcomes[place, h])
+        for place, i, h in itertools.product(*map(range, draws.shape))
+    ]
+    rows[-1] = (*rows[-1][:3], "stranger", *rows[-1][4:])
+    rows[-7] = (*rows[-7][:4], None, rows[-7][5])
+    names = ["place", "horizon", "target_end_date", "sample_id", "predicted", "observed"]
+    frame = pl.DataFrame(rows, names, orient="row").with_columns(forecast_date=pl.lit("2025-01-10"))
+    scored = ej.tables.score_forecasts(frame[rng.permutation(len(rows))], joint_across="horizon")
+
+    joint = scored.scores.filter(output_type="joint_sample")
+    assert joint["place"].to_list() == [0, 1]
+    for row, x, y in zip(joint.to_dicts(), draws, outcomes, strict=False):
+        spread = np.linalg.norm(x[:, None] - x, axis=-1).mean()
+        assert row["energy_score"] == pytest.approx(
+            np.linalg.norm(x - y, axis=-1).mean() - spread / 2
+        )
+        gap = np.sqrt(abs(y[0] - y[1])) - np.sqrt(abs(x[:, 0] - x[:, 1])).mean()
+        assert row["variogram_score"] == pytest.approx(2 * gap**2)
+    assert scored.unscored.filter(output_type="joint_sample")["reason"].to_list() == [
+        "a missing or infinite value",
+        "components whose draws have different labels",
+    ]
+
+
+def test_transformed_rows_of_scoringutils_are_not_averaged_with_the_rest(read):
+    scored = read("id,scale,predicted,observed\n1,natural,9,5\n1,log,2,3\n")
+    board = ej.tables.leaderboard(scored)
+    assert board.select("scale", "absolute_error").rows() == [("log", 1), ("natural", 4)]
