@@ -134,6 +134,7 @@ FORMS = {
     "month first": lambda t: t.replace("2025-01-11", "1/11/2025"),
     "day first": lambda t: t.replace("2025-01-11", "11.01.25"),
     "month name": lambda t: t.replace("2025-01-11", "11-Jan-2025 00:00:00"),
+    "exponents": lambda t: t.replace(",01,1,", ",1.0E+00,1e+00,"),
     "short year": lambda t: t.replace("2025-01-11", "25-01-11"),
     "lost zeros": lambda t: t.replace(",01,1,", ",1,1.0,").replace(",0.5,", ",0.500000000001,"),
     "shuffled": lambda t: "\n".join(

@@ -35,7 +35,7 @@ NO_COLUMNS = {"n_zero_probability", "log_score_finite_only", "max_abs_sum_minus_
 
 
 def check(rows, output_type, table, *keys, fair=False):
-    """Compare every entry of the table that the estimator gives and that is a leaderboard column."""
+    """Compare every entry of the table that is a leaderboard column under the estimator."""
     found = {
         "|".join(str(row[key]) for key in ("model", *keys)): row
         for row in rows

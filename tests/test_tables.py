@@ -93,6 +93,12 @@ def test_the_unit_is_reported_and_can_be_set(read):
     assert wis_of(read(stray, unit="location,forecast_date")) == WANT
 
 
+def test_a_column_that_follows_the_model_is_noticed(read):
+    table = "model,team,id,predicted,observed\na,x,1,2,3\nb,y,1,4,3\n"
+    assert "No two models have a task in common" in read(table).cautions[0]
+    assert not read(table, unit="id").cautions
+
+
 AMBIGUOUS_NAMES = WIDE.replace("q0.", "q")
 BROKEN = [
     (LONG + LONG.splitlines()[1], {}, r"row 8: it repeats the forecast in row 2 \(model=a, loc"),
@@ -108,6 +114,7 @@ BROKEN = [
     (LONG.replace("observed", "seen"), {}, "no column `observed`"),
     (LONG.replace("location", "n"), {}, "`n` has the name of a result column"),
     (LONG.replace("location", "Forecast Date"), {}, "two columns named `forecast_date`"),
+    (LONG.replace(",", ";").replace("1000\n", "1.000\n"), {}, "could be 1 or 1000"),
     (LONG.splitlines()[0], {}, "it holds no forecasts"),
     (LONG, {"as_of": "2025-01-01"}, "needs a --truth table"),
     (LONG, {"unit": "place"}, "no column 'place'"),

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from ._columns import FILE, TYPE, UNLISTED, distinct
+from ._columns import FILE, MODEL, TYPE, UNLISTED, distinct
 from ._errors import InputError
 from ._options import Options
 from ._result import of_target, place_of
@@ -37,6 +37,9 @@ def cautions(scored: pl.DataFrame, source: Source, options: Options) -> Iterator
     yield from _outcomes_in_common(scored.filter(pl.col(TYPE) != JOINT), source)
 
     keys = [TYPE, *source.tasks.target_ids]
+    tasks = scored.n_unique([TYPE, *source.tasks.ids])
+    if tasks == scored.height and scored.n_unique([MODEL, *keys]) > scored.n_unique(keys):
+        yield "No two models have a task in common, so their scores cannot be compared."
     sizes = [name for name in (SET, COUNT) if name in scored.columns]
     variety = scored.select(*keys, *sizes).unique().sort(keys)
     for (kind, *target), group in variety.group_by(keys, maintain_order=True):

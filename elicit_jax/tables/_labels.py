@@ -11,7 +11,7 @@ from ._errors import BadCell
 
 MISSING_SPELLINGS = ["na", "n/a", "#n/a", "nan", "null", "none"]
 _EVENTS = {0: 0, "false": 0, "no": 0, "f": 0, "n": 0, 1: 1, "true": 1, "yes": 1, "t": 1, "y": 1}
-_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
+_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?([eE][+-]\d+)?")
 
 
 class Vocabulary:

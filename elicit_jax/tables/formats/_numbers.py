@@ -25,7 +25,9 @@ def parse_numbers(text: pl.Series, separator: str | None, others: Iterable[pl.Se
     one, *rest = fitting.values()
     if not rest or not (differs := (one != rest[0]).fill_null(False)).any():
         return one.fill_nan(None)
-    if len(shown := _marks_shown(others)) == 1:
+    # Counts like 79 and 1.230 may be grouped even where another column has decimal points.
+    shown, usual = _marks_shown(others), "," if separator == ";" else "."
+    if shown == {usual} or (len(shown) == 1 and differs.sum() == text.count()):
         return fitting[shown.pop()].fill_nan(None)
     raise BadCell(
         text.filter(differs)[0],

@@ -48,7 +48,7 @@ def open_hub(hub: Path, options: Options, reader: Reader) -> Source:
                     cautions.extend(f"No forecasts in {path}" for path in empty)
                     if found is not None:
                         batch.append(found)
-                        size += found[VALUE].list.len().sum()
+                        size += int(found[VALUE].list.len().sum())
                 if batch and (size >= _ENTRIES_IN_A_BATCH or some[-1] == models[-1]):
                     yield pl.concat(batch).with_columns(_unlisted(tasks))
                     batch, size = [], 0

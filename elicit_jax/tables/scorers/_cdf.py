@@ -16,8 +16,9 @@ _ROUNDING = 1e-9  # of a cumulative sum
 def score_cdf(forecasts: pl.DataFrame, *_: object) -> Iterator[pl.DataFrame]:
     for group, thresholds, probs in by_levels(forecasts):
         reached = thresholds >= group[OUTCOME].to_numpy()[:, None]
-        known = (reached | (thresholds <= group[UNDER_OUTCOME].to_numpy()[:, None])).all(axis=1)
-        valid = (np.diff(probs, prepend=0, append=1) >= -_ROUNDING).all(axis=1)
+        exceeded = thresholds <= group[UNDER_OUTCOME].to_numpy()[:, None]
+        known = (reached | exceeded).min(axis=1)
+        valid = np.diff(probs, prepend=0, append=1).min(axis=1) >= -_ROUNDING
         yield unscored(group.filter(~valid), "probabilities that decrease or lie outside [0, 1]")
         yield unscored(group.filter(valid & ~known), "a threshold that the oracle output lacks")
         if (usable := valid & known).any():

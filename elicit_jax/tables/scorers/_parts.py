@@ -5,6 +5,7 @@ parts that have either columns of scores or a `REASON` why there are none.
 """
 
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -28,7 +29,7 @@ def unscored(forecasts: pl.DataFrame, reason: str) -> pl.DataFrame:
     return forecasts.with_columns(pl.lit(reason).alias(REASON))
 
 
-def with_arrays(forecasts: pl.DataFrame, arrays: dict[str, np.ndarray]) -> pl.DataFrame:
+def with_arrays(forecasts: pl.DataFrame, arrays: dict[str, Any]) -> pl.DataFrame:
     return forecasts.with_columns(pl.Series(name, np.asarray(a)) for name, a in arrays.items())
 
 
