@@ -59,9 +59,6 @@ def write_leaderboard(board: "pl.DataFrame", form: Format) -> None:
         ]
         print(json.dumps(rows, indent=2, allow_nan=False))
     elif form is Format.CSV:
-        from ..tables import without_formulas
-
-        board = without_formulas(board)
         writer = csv.writer(sys.stdout, lineterminator="\n")
         writer.writerows(map(_csv_cell, row) for row in [board.columns, *board.rows()])
     else:
@@ -105,7 +102,9 @@ def _table_column(cells: list[Any]) -> list[str]:
 
 
 def _csv_cell(cell: Any) -> Any:
-    return printable(cell) if isinstance(cell, str) else cell
+    from ..tables import without_formula
+
+    return printable(without_formula(cell)) if isinstance(cell, str) else cell
 
 
 def _json_cell(cell: Any) -> Any:

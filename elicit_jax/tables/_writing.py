@@ -3,29 +3,32 @@
 import os
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import polars as pl
 
 from .._atomic import written_whole
+from ._columns import distinct
 from ._errors import InputError
 
-_FORMULA = r"^(\s*[=+@-]|[\t\r])"
-_NUMBER = r"^[+-]?[0-9]+(\.[0-9]+)?$"
+_FORMULA = re.compile(r"\s*[=+@-]|[\t\r]")
+_NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]+)?")
 
 
-def without_formulas(frame: pl.DataFrame) -> pl.DataFrame:
-    """With a `'` before each name or cell that a spreadsheet would run as a formula."""
-    text = pl.col(pl.String)
-    would_run = text.str.contains(_FORMULA) & ~text.str.contains(_NUMBER)
-    frame = frame.with_columns(pl.when(would_run).then("'" + text).otherwise(text).name.keep())
-    return frame.rename(lambda name: f"'{name}" if re.match(_FORMULA, name) else name)
+def without_formula(text: str) -> str:
+    """With a `'` in front, if a spreadsheet would run the text as a formula."""
+    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
 
 
-_WRITERS = {
-    ".csv": lambda frame, path: without_formulas(frame).write_csv(path),
-    ".parquet": pl.DataFrame.write_parquet,
-}
+def _write_csv(frame: pl.DataFrame, file: BinaryIO) -> None:
+    texts = (
+        column.replace({text: without_formula(text) for text in distinct(column)})
+        for column in frame.select(pl.col(pl.String))
+    )
+    frame.with_columns(texts).rename(without_formula).write_csv(file)
+
+
+_WRITERS = {".csv": _write_csv, ".parquet": pl.DataFrame.write_parquet}
 
 
 def check_destination(out: str | os.PathLike[str], *inputs: Any) -> None:
