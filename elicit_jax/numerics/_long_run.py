@@ -15,12 +15,12 @@ def bartlett_weights(lags: int) -> Float[np.ndarray, " lags"]:
 
 
 def long_run_covariance(
-    series: Float[np.ndarray, "n k"], weights: Float[np.ndarray, " lags"]
-) -> Float[np.ndarray, "k k"]:
+    series: Float[np.ndarray, "*batch n k"], weights: Float[np.ndarray, " lags"]
+) -> Float[np.ndarray, "*batch k k"]:
     """n times the covariance of the series' mean. `weights` are those of lags 1, 2 and so on."""
-    centred = series - series.mean(axis=0)
-    total = centred.T @ centred
-    for lag, weight in enumerate(weights[: len(series) - 1], start=1):
-        product = centred[lag:].T @ centred[:-lag]
-        total += weight * (product + product.T)
-    return total / len(series)
+    centred = series - series.mean(axis=-2, keepdims=True)
+    total = centred.mT @ centred
+    for lag, weight in enumerate(weights[: series.shape[-2] - 1], start=1):
+        product = centred[..., lag:, :].mT @ centred[..., :-lag, :]
+        total += weight * (product + product.mT)
+    return total / series.shape[-2]

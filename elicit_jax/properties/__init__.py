@@ -8,6 +8,7 @@ from ._combinations import Stack as Stack
 from ._levels import Expectile as Expectile
 from ._levels import Huber as Huber
 from ._levels import Quantile as Quantile
+from ._levels import elementwise as elementwise
 from ._means import Expectation as Expectation
 from ._means import Mean as Mean
 from ._means import MeanVariance as MeanVariance

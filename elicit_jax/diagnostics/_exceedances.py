@@ -1,0 +1,125 @@
+"""Tests of quantiles and of (VaR, ES), which use that the law of the exceedances is known.
+
+With few exceedances their sample variance is too small just when their mean is off, and the usual
+Wald test rejects far too often. Here the indicators have the covariance that calibration implies,
+and the statistic's law is simulated.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+from scipy.optimize import Bounds, minimize
+from scipy.special import chdtrc
+
+from ..properties import Property, Quantile, VarEs
+from ._cases import Vector
+from ._wald import ALWAYS_SIMULATED, BLOCK_SIZE, Finding, simulated_p_value, undecided
+
+Basis = Float[np.ndarray, "n q"]
+"""Orthonormal columns that span the weighted instruments."""
+Hits = Float[np.ndarray, "*draws k n"]
+
+_LEAST_EXPECTED = 250  # exceedances for each instrument, for the limit law to hold
+_TAIL_SHAPE = 0.1  # of the simulated excesses: between those of normal and of Student's laws
+
+
+class Exceedances(NamedTuple):
+    levels: Vector
+    hits: Hits
+    """`1{y <= quantile}`. At a tie it is the share in [0, 1] that is kindest to the forecast."""
+    shortfalls: Vector | None
+    """`hit - (VaR - y)₊ / (VaR - ES)`, which has mean 0 and is uncorrelated with the hits."""
+    n_tied: int
+
+    @property
+    def values(self) -> Float[np.ndarray, "n k"]:
+        """An identification function that is equivalent to the property's."""
+        rest = [] if self.shortfalls is None else [self.shortfalls]
+        return np.vstack([self.levels[:, None] - self.hits, *rest]).T
+
+
+def exceedances_of(
+    own: Property, report: np.ndarray, outcome: Vector, basis: Basis
+) -> Exceedances | None:
+    """`None` for other properties, and where an ES does not lie beyond its VaR."""
+    if type(own) is Quantile and len(np.unique(own.levels)) == np.size(own.levels):
+        levels, gaps = np.atleast_1d(own.levels), report.reshape(len(outcome), -1).T - outcome
+        return Exceedances(levels, _hits(levels, gaps, basis), None, int(np.sum(gaps == 0)))
+    if type(own) is VarEs:
+        (var, es), levels = own._sign * report.T, np.array([own._mass])
+        gaps = var - own._sign * outcome
+        if np.all(es < var):
+            hits = _hits(levels, gaps[None], basis)
+            shortfalls = hits[0] - np.maximum(gaps, 0) / (var - es)
+            return Exceedances(levels, hits, shortfalls, int(np.sum(gaps == 0)))
+    return None
+
+
+def _hits(levels: Vector, gaps: Hits, basis: Basis) -> Hits:
+    """At an atom, calibration needs only `P(y < q) <= level <= P(y <= q)`."""
+    hits, is_tied = (gaps > 0).astype(float), gaps == 0
+    if not is_tied.any():
+        return hits
+    precision = _precision(levels)
+
+    def distance(shares: Vector) -> tuple[float, Vector]:
+        hits[is_tied] = shares
+        sums = (hits - levels[:, None]) @ basis
+        return np.sum(sums * (precision @ sums)), 2 * (precision @ sums @ basis.T)[is_tied]
+
+    start = np.full(is_tied.sum(), 0.5)
+    best = minimize(distance, start, jac=True, method="L-BFGS-B", bounds=Bounds(0, 1))
+    hits[is_tied] = best.x
+    return hits
+
+
+def _precision(levels: Vector) -> np.ndarray:
+    return np.linalg.inv(np.minimum.outer(levels, levels) - np.outer(levels, levels))
+
+
+def exceedance_test(
+    found: Exceedances, basis: Basis, resamples: int, rng: np.random.Generator
+) -> Finding:
+    levels, (n, q), has_es = found.levels, basis.shape, found.shortfalls is not None
+    rarest = np.diff(np.r_[0, np.sort(levels), 1]).min()
+    is_one_sided, note = not np.ptp(found.hits) and not found.n_tied, ""
+    if is_one_sided and n * (chance := _chance_of_other_side(found)) < 1:
+        return undecided(
+            f"Too few cases: none is an exceedance, and {n * chance:.2g} are expected."
+        )
+    if has_es and not found.hits.any():
+        note = "There are no exceedances, so only the VaR is tested."
+    statistic = float(_statistic(levels, found.hits, found.shortfalls, basis))
+    # The leverage says how few cases may carry an instrument.
+    if n > ALWAYS_SIMULATED and rarest / np.sum(np.sum(basis**2, 1) ** 2) * q > _LEAST_EXPECTED:
+        p_value = float(chdtrc(q * (len(levels) + has_es), statistic))
+        return Finding(statistic, p_value, "chi-squared", note)
+
+    at_once, simulated = max(BLOCK_SIZE // found.hits.size, 1), []
+    for done in range(0, resamples, at_once):
+        uniform = 1 - rng.random((min(at_once, resamples - done), 1, n))
+        is_hit, shortfalls = uniform <= levels[:, None], None
+        if has_es:  # generalised Pareto excesses of mean 1
+            shortfalls, tail = np.zeros((len(uniform), n)), uniform[is_hit] / levels[0]
+            shortfalls[is_hit[:, 0]] = 1 - (tail**-_TAIL_SHAPE - 1) * (1 / _TAIL_SHAPE - 1)
+        simulated.append(_statistic(levels, is_hit, shortfalls, basis))
+    p_value = simulated_p_value(statistic, np.concatenate(simulated))
+    return Finding(statistic, p_value, "simulation", note)
+
+
+def _chance_of_other_side(found: Exceedances) -> float:
+    return float(1 - found.levels.min() if found.hits.any() else found.levels.max())
+
+
+def _statistic(
+    levels: Vector, hits: Hits, shortfalls: np.ndarray | None, basis: Basis
+) -> np.ndarray:
+    sums = (hits - levels[:, None]) @ basis
+    total = np.sum(sums * (_precision(levels) @ sums), (-2, -1))
+    if shortfalls is None:
+        return total
+    sums = (shortfalls @ basis)[..., None]
+    covariance = (shortfalls[..., None, :] ** 2 * basis.T) @ basis
+    inverse = np.linalg.pinv(covariance, rtol=1e-10, hermitian=True)
+    return total + (sums.mT @ inverse @ sums)[..., 0, 0]

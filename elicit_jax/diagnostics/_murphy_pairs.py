@@ -1,0 +1,133 @@
+"""Two forecasters' Murphy curves: the band for their difference, and dominance."""
+
+import dataclasses
+import math
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from scipy.special import stdtrit
+
+from .. import plots
+from ..numerics import bartlett_weights, long_run_covariance
+from ..properties import Property
+from ._balance import Balance, Ramps
+from ._cases import Cases, Result, Vector, checked_share, run_starts
+from ._dependence import degrees_of_freedom, lags_for
+from ._elementary import case_scores, knots_of, mean_excesses
+from ._properties import from_unlinked
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_LEAST_DEGREES = 4
+_ROUNDING = 1e-10
+
+
+class Pair(NamedTuple):
+    names: tuple[Any, Any]
+    reports: list[Vector]
+    balance: Balance
+    cases: Cases
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class MurphyDifference(Result):
+    """The first forecaster's mean scores less the second's: negative favours the first."""
+
+    names: tuple[Any, Any]
+    thresholds: Vector
+    difference: Vector
+    standard_error: Vector
+    lower: Vector
+    upper: Vector
+    level: float
+    lags: int
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """The difference and its band."""
+        first, second = self.names
+        ax = plots.labelled_axes(ax, "Threshold", f"Mean score of {first} less that of {second}")
+        label = f"{100 * self.level:g}% pointwise band"
+        plots.band(ax, self.thresholds, self.lower, self.upper, label)
+        plots.reference_level(ax, 0)
+        plots.curve(ax, self.thresholds, self.difference, f"Below 0: {first} is better")
+        return plots.finished(ax)
+
+    def __repr__(self) -> str:
+        first, second = self.names
+        return (
+            f"{self._heading('Murphy difference')}, at {len(self.thresholds):,} thresholds\n"
+            f"  The {100 * self.level:g}% pointwise band ({self.lags} lags) favours {first!r} at "
+            f"{np.sum(self.upper < 0):,} of them and {second!r} at {np.sum(self.lower > 0):,}."
+        )
+
+
+def difference_of(
+    pair: Pair,
+    thresholds: Vector,
+    points: Vector,
+    from_left: bool,
+    level: float,
+    horizon: int,
+    lags: int | None,
+) -> MurphyDifference:
+    level, cases = checked_share(level, "level"), pair.cases
+    times = run_starts(cases.places // math.prod(cases.shape[1:]))
+    shares, lags = cases.weights / cases.weights.sum(), lags_for(len(times), horizon, lags)
+    effective_times = 1 / np.sum(np.add.reduceat(shares, times) ** 2)
+    if (degrees := degrees_of_freedom(effective_times, lags)) < _LEAST_DEGREES - _ROUNDING:
+        raise ValueError(
+            f"Too few cases for a band: {len(times)} along the first axis, with {lags} lags."
+        )
+    means, variances = [], []
+    for a, b in case_scores(pair.balance, pair.reports, points, from_left):
+        means.append((gaps := a - b) @ shares)
+        terms = (gaps - means[-1][:, None]) * shares
+        series = terms if len(times) == len(shares) else np.add.reduceat(terms, times, axis=1)
+        variances.append(long_run_covariance(series[..., None], bartlett_weights(lags)).ravel())
+    mean, error = np.concatenate(means), np.sqrt(len(times) * np.concatenate(variances).clip(0))
+    reach = stdtrit(degrees, (1 + level) / 2) * error
+    band = mean - reach, mean + reach
+    return MurphyDifference(pair.names, thresholds, mean, error, *band, level, lags, **cases.counts)
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Dominance(Result):
+    """Whether one of two forecasters is no worse on these cases under every consistent score."""
+
+    names: tuple[Any, Any]
+    leads: tuple[float, float]
+    """The most by which each scores better than the other at any threshold."""
+    thresholds: tuple[float, float]
+    """At or just beside which each has that lead. NaN if it never leads."""
+    is_exact: bool
+    """Whether every threshold was checked, which a property that is not built in does not allow."""
+
+    @property
+    def dominant(self) -> Any:
+        """The name of the one that is somewhere better and nowhere worse, or `None`."""
+        leaders = [name for name, lead in zip(self.names, self.leads, strict=True) if lead > 0]
+        return leaders[0] if len(leaders) == 1 else None
+
+    def __repr__(self) -> str:
+        verdict = "The two score alike" if not any(self.leads) else "Neither dominates"
+        verdict = verdict if self.dominant is None else f"{self.dominant!r} dominates"
+        scope = "every threshold" if self.is_exact else "a sample of thresholds"
+        each = zip(self.names, self.leads, self.thresholds, strict=True)
+        leads = [f"  {who!r} leads by up to {by:.4g}, at {at:.6g}" for who, by, at in each if by]
+        return "\n".join([f"{self._heading('Dominance check')}, at {scope}: {verdict}.", *leads])
+
+
+def dominance_of(pair: Pair, own: Property) -> Dominance:
+    # The difference is linear between knots, so its extremes are among their two limits.
+    knots = knots_of(pair.balance, np.array(pair.reports))
+    given = pair.balance, pair.reports, pair.cases.weights, knots
+    first, second = np.hstack([mean_excesses(*given, from_left) for from_left in (False, True)])
+    gap = np.where(np.abs(second - first) > _ROUNDING * (first + second), second - first, 0)
+    is_exact = isinstance(pair.balance, Ramps)
+    if not is_exact:  # `V` itself is rounded, and so need not vanish at its root
+        gap[np.abs(gap) < _ROUNDING * (first + second).max()] = 0
+    leads = np.array([gap.max(), -gap.min()]).clip(0) + 0.0
+    places = from_unlinked(own, knots[np.array([gap.argmax(), gap.argmin()]) % len(knots)])
+    found = (tuple(a.tolist()) for a in (leads, np.where(leads > 0, places, np.nan)))
+    return Dominance(pair.names, *found, is_exact=is_exact, **pair.cases.counts)
