@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from elicit_jax.diagnostics import calibration_test
-from elicit_jax.properties import Mean, MeanVariance, Quantile, VarEs
+from elicit_jax.properties import Expectile, Mean, MeanVariance, Quantile, Stack, VarEs
 
 RISK = VarEs(0.025)
 VAR = stats.norm.ppf(0.025)
@@ -60,6 +60,7 @@ def test_large_samples_use_the_limit_laws():
     found = calibration_test(np.full(8000, -0.5), y, Quantile(0.3))
     counts = [np.sum(y <= -0.5), np.sum(y > -0.5)]
     assert_allclose(found.p_value, stats.chisquare(counts, [2400, 5600]).pvalue)
+    assert_allclose(calibration_test(np.full(8000, 0.3), y <= -0.5).p_value, found.p_value)
 
 
 def test_a_quantiles_p_value_is_the_binomial_one():
@@ -89,7 +90,19 @@ def test_skewed_values_hold_the_level():
     def draw(rng):
         return np.tile([0.0, 1.0], (50, 1)), rng.normal(size=50), None
 
-    assert rejections(draw, MeanVariance(), 400) < 0.075
+    assert rejections(draw, MeanVariance(), 1000) < 0.075
+
+
+def test_rare_events_hold_the_level_and_show_bias():
+    def events(factor):
+        def draw(rng):
+            prob = rng.uniform(0, 0.02, 250)
+            return prob, rng.random(250) < factor * prob, prob
+
+        return draw
+
+    assert 0.02 < rejections(events(1), Mean(), 400) < 0.075
+    assert rejections(events(5), Mean(), 40) > 0.85
 
 
 def test_overlapping_forecasts_need_their_horizon():
@@ -116,6 +129,9 @@ def test_true_quantiles_of_counts_are_not_rejected():
     found = calibration_test(report, y, Quantile(levels), covariates=rate, resamples=99)
     assert (found.p_value > 0.5, "ties" in found.note) == (True, True)
     assert calibration_test(report + 1, y, Quantile(levels), resamples=99).p_value == 0.01
+    stacked = calibration_test(report, y, Stack(Quantile(levels)))
+    assert np.isnan(stacked.p_value)
+    assert "on a jump" in stacked.note
 
 
 @pytest.mark.parametrize(
@@ -127,6 +143,9 @@ def test_true_quantiles_of_counts_are_not_rejected():
         (np.arange(50.0), np.arange(50.0), Mean(), {}, "the same in every case"),
         (np.arange(50.0), np.arange(50.0) + 0.1, Mean(), {}, "the same in every case"),
         (np.ones((50, 2)), np.arange(50) % 2, MeanVariance(), {}, "the same in every case"),
+        (np.linspace(0, 0.02, 50), np.zeros(50), Mean(), {}, "all end alike"),
+        (np.linspace(0, 2, 50), np.zeros(50), Mean(), {}, "outcome is the same"),
+        (np.zeros(50), np.linspace(1, 2, 50), Expectile(0.01), {}, "none is an exceedance"),
         (np.zeros(50), np.ones(50), Quantile(0.01), {}, "none is an exceedance"),
         (np.zeros(250), np.ones(250), Quantile(0.01), {"horizon": 2}, "no exceedances"),
     ],

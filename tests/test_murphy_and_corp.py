@@ -270,6 +270,12 @@ def test_a_band_of_pooled_cases_has_the_width_that_theory_gives(kind):
     assert_allclose(band.upper - band.lower, 2 * 1.645 * spread / np.sqrt(n / 2), rtol=0.2)
 
 
+def test_an_outlier_leaves_a_medians_band_alone():
+    x, y = np.zeros(40), np.random.default_rng(0).normal(size=40)
+    bands = (corp(x, np.where(y == y.max(), top, y), Quantile(0.5)).band() for top in (5, 1e9))
+    assert_allclose(next(bands)[1:3], next(bands)[1:3], rtol=0.05)
+
+
 @pytest.mark.parametrize("diagnostic", [murphy, corp])
 def test_properties_without_the_method_are_refused(diagnostic):
     x, _, y, _ = tied_sample(0)
@@ -291,6 +297,8 @@ def test_bad_calls_are_named():
         murphy({"a": x, "b": b}, y).difference(horizon=9)
     with pytest.raises(ValueError, match=r"`prob` must lie in \[0, 1\], got 1.5 at index 1"):
         corp([0.5, 1.5], [0, 1], score=ej.log_score)
+    with pytest.raises(ValueError, match="A band needs 10 cases"):
+        corp(x[:5], y[:5]).band()
     with pytest.raises(ValueError, match="has no best report"):
         corp(x, y, Ratio(lambda y: y, lambda y: y > 0))
     with pytest.raises(ValueError, match="consistent for the property"):

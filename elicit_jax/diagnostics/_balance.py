@@ -2,12 +2,15 @@
 
 import dataclasses
 import math
-from typing import Self
+from collections.abc import Callable
+from typing import Any, Self
 
+import equinox as eqx
 import jax
 import numpy as np
 
-from ..properties import Expectation, Expectile, Huber, Mean, Property, Quantile, Ratio
+from ..numerics import fresh_view
+from ..properties import Derived, Expectation, Expectile, Huber, Mean, Property, Quantile, Ratio
 from ._cases import Indices, Vector, at_most
 
 
@@ -57,7 +60,12 @@ class General:
     def __call__(self, theta: np.ndarray) -> np.ndarray:
         theta = np.clip(theta, *self.domain)
         shape = np.broadcast_shapes(theta.shape, self.outcome.shape)
-        values = _identify(self.own, *(np.broadcast_to(a, shape) for a in (theta, self.outcome)))
+        if isinstance(self.own, Derived) and theta.ndim == 2:
+            with jax.enable_x64(True):
+                own, outcome = jax.tree.map(fresh_view, (self.own, self.outcome))
+                values = np.asarray(_identify_grid(own, theta[:, 0], outcome))
+        else:
+            values = _identify(self.own, np.broadcast_to(theta, shape), self.outcome)
         if (bad := ~np.isfinite(values)).any():
             report, outcome = (np.broadcast_to(a, shape)[bad][0] for a in (theta, self.outcome))
             raise ValueError(
@@ -94,6 +102,7 @@ class General:
 Balance = Ramps | General
 
 _SAMPLED_OUTCOMES = 256
+_identify_grid: Callable[..., Any] = eqx.filter_jit(Derived._identify_grid)
 
 
 def balance_of(own: Property, reports: np.ndarray, outcome: Vector) -> Balance:
@@ -157,9 +166,9 @@ def _is_valid(own: Property, report: float, outcome: float) -> bool:
     # As JAX data, invalid input gives NaN.
     with jax.enable_x64(True):
         case = jax.numpy.array(np.float64(report)), np.float64(outcome)
-        has_score = getattr(own, "route", True) is not None
+        has_score = not isinstance(own, Derived) or own.route is not None
         return bool(np.isfinite(own.identify(*case) + (own.score(*case) if has_score else 0)))
 
 
-def _sign(values: np.ndarray, scale: float) -> np.ndarray:
+def _sign(values: np.ndarray, scale: float | np.ndarray) -> np.ndarray:
     return np.where(np.abs(values) > 1e-10 * scale, np.sign(values), 0)

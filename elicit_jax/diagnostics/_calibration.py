@@ -9,14 +9,16 @@ import numpy as np
 from jaxtyping import Float
 
 from .. import plots
-from ..forecasts import Data
+from ..forecasts import Bernoulli, Data
 from ..numerics import bartlett_weights, long_run_covariance
 from ..properties import Mean, MeanVariance, Property, Quantile, VarEs, Verdict
 from ._cases import Result, Vector, as_floats, checked_count, named_columns, select_cases
 from ._dependence import degrees_of_freedom, lags_for
-from ._exceedances import exceedance_test, exceedances_of
+from ._exceedances import Basis, event_test, exceedance_test, exceedances_of
+from ._obstacles import obstacle
+from ._probabilities import are_probabilities, as_report
 from ._properties import checked_property
-from ._wald import undecided, wald_test
+from ._wald import Finding, undecided, wald_test
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -64,7 +66,7 @@ class CalibrationTest(Result):
 
 
 def calibration_test(
-    report: Data,
+    report: Data | Bernoulli,
     outcome: Data,
     property: Property | Verdict | None = None,
     *,
@@ -79,8 +81,9 @@ def calibration_test(
     """A Wald test that `Z = V(report, outcome) ⊗ (1, covariates)` has mean 0: `n Z̄' Ω⁻¹ Z̄`.
 
     `Ω` is the sample's covariance, and the p-value the larger of Hotelling's and of a studentised
-    bootstrap's. For `Quantile` and `VarEs` without lags, the exceedances have the covariance that
-    calibration implies, and the statistic's law is simulated. Large samples use the limit law.
+    bootstrap's. Without lags, the events of probabilities and the exceedances of `Quantile` and
+    `VarEs` have the covariance that calibration implies, and the statistic's law is simulated.
+    Large samples use the limit law.
 
     **Arguments:**
 
@@ -96,7 +99,8 @@ def calibration_test(
     """
     own = checked_property(Mean() if property is None else property)
     resamples, rng = checked_count(resamples, "resamples", 19), np.random.default_rng(seed)
-    report, outcome = as_floats(report, "report"), as_floats(outcome, "outcome")
+    outcome = as_floats(outcome, "outcome")
+    report = as_report(report, outcome)
     values, columns = own.identify(report, outcome), _columns(covariates)
     events = {"report": len(own.report_shape), "outcome": len(own.outcome_shape)}
     named = {f"covariates[{name!r}]": column for name, column in columns.items()}
@@ -123,17 +127,7 @@ def calibration_test(
         finding = undecided(f"Too few cases for {df} moment{'s' * (df > 1)} and {lags} lags.")
     else:
         given = cases.pick(report, events["report"]), cases.pick(outcome, events["outcome"])
-        found = exceedances_of(own, *given, basis)
-        if found and found.n_tied:
-            notes.append(f"{found.n_tied:,} ties with a quantile count in the forecast's favour.")
-        if found and not lags:
-            finding = exceedance_test(found, basis, resamples, rng)
-        elif found and not np.ptp(found.hits, axis=1).all():
-            finding = undecided("There are no exceedances, or only such, to estimate a variance.")
-        else:
-            finding = wald_test(
-                _products(found.values if found else values, basis), lags, resamples, rng
-            )
+        finding = _test(own, *given, values, basis, lags, resamples, rng)
 
     moments = _products(values, instruments)
     means = cases.mean(moments)
@@ -144,6 +138,34 @@ def calibration_test(
     names = tuple(entry + factor for entry in entries for factor in factors)
     note = " ".join(filter(None, [finding.note, *notes]))
     return CalibrationTest(*finding[:3], note, df, lags, names, means, errors, **cases.counts)
+
+
+def _test(
+    own: Property,
+    report: np.ndarray,
+    outcome: np.ndarray,
+    values: Float[np.ndarray, "n k"],
+    basis: Basis,
+    lags: int,
+    resamples: int,
+    rng: np.random.Generator,
+) -> Finding:
+    """By the variance that calibration implies where there is one, and else by the sample's."""
+    if found := exceedances_of(own, report, outcome, basis):
+        if not lags:
+            finding = exceedance_test(found, basis, resamples, rng)
+        elif np.ptp(found.hits, axis=1).all():
+            finding = wald_test(_products(found.values, basis), lags, resamples, rng)
+        else:
+            finding = undecided("There are no exceedances, or only such, to estimate a variance.")
+        ties = f" {found.n_tied:,} ties with a quantile count in the forecast's favour."
+        return finding._replace(note=(finding.note + ties * bool(found.n_tied)).strip())
+    is_binary = are_probabilities(own, report, outcome)
+    if is_binary and not lags and (finding := event_test(report, outcome, basis, resamples, rng)):
+        return finding
+    if reason := obstacle(own, report, outcome, values):
+        return undecided(reason)
+    return wald_test(_products(values, basis), lags, resamples, rng)
 
 
 def _columns(covariates: Any) -> dict[Any, np.ndarray]:

@@ -12,6 +12,7 @@ from ._isotonic import bisect
 
 _CELLS = 4096
 _POINTS = 512
+_LEAST_ERRORS = 10
 _BLOCK_SIZE = 1 << 16
 _RESOLUTION = 1 << 16
 
@@ -33,6 +34,11 @@ class Ordered(NamedTuple):
     balance: Balance
     is_binary: bool
 
+    @property
+    def has_band(self) -> bool:
+        """Whether the outcomes' law is known, or enough errors show it."""
+        return self.is_binary or len(self.reports) >= _LEAST_ERRORS
+
 
 class _Cells(NamedTuple):
     """Runs of neighbouring cases, each drawn as one so that the work does not grow with n."""
@@ -51,6 +57,8 @@ def consistency_band(cases: Ordered, level: float, resamples: int, seed: int) ->
         checked_share(level, "level"),
         checked_count(resamples, "resamples", 2, 10**5),
     )
+    if not cases.has_band:
+        raise ValueError(f"A band needs {_LEAST_ERRORS} cases, got {len(cases.reports)}.")
     cells, rng = _cells(cases), np.random.default_rng(seed)
     reports = cells.reports[cells.groups]
     evenly = reports.searchsorted(np.linspace(reports[0], reports[-1], _POINTS // 2))
@@ -103,7 +111,7 @@ def _residual_fits(
     )
     anchors = cases.reports + np.repeat(bias, np.diff(bounds))
     home = bounds.searchsorted(cells.starts, "right")
-    values = np.union1d(np.linspace(balance.low, balance.high, _RESOLUTION), cells.reports)
+    values = _values(balance.low, balance.high, cells.reports[cells.groups])
 
     at_once = max(_BLOCK_SIZE // size, 1)
     for done in range(0, count, at_once):
@@ -117,6 +125,13 @@ def _residual_fits(
         groups = (cells.groups + size * copies[:, None]).ravel()
         fits = bisect(moved, weights * spread, groups, len(cells.groups) * copies, values)
         yield from fits.reshape(len(copies), -1)
+
+
+def _values(low: float, high: float, reports: Vector) -> Vector:
+    """For a fit to take. They crowd round the reports, because an outlier may stretch the range."""
+    offsets = (high - low) * np.geomspace(1e-14, 1, 1024)
+    near = np.add.outer(at_most(32, reports), np.r_[-offsets, offsets]).ravel()
+    return np.unique(np.r_[np.linspace(low, high, _RESOLUTION), near, reports].clip(low, high))
 
 
 class _Moved(NamedTuple):

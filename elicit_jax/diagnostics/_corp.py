@@ -10,12 +10,12 @@ import numpy as np
 from .. import plots
 from ..entropies import Entropy
 from ..forecasts import Bernoulli, Data
-from ..properties import Expectile, Huber, Mean, Property, Quantile, Verdict
+from ..properties import Derived, Expectile, Huber, Mean, Property, Quantile, Verdict
 from ._balance import General, balance_of
 from ._cases import Result, Vector, as_floats, run_starts, select_cases
 from ._consistency import Band, Ordered, consistency_band
 from ._isotonic import regress
-from ._probabilities import probabilities_of
+from ._probabilities import are_probabilities, as_report
 from ._properties import from_unlinked, scalar_property, to_unlinked, unlinked
 
 if TYPE_CHECKING:
@@ -58,13 +58,14 @@ class Corp(Result):
         self, ax: "Axes | None" = None, *, band: Band | bool = True, label: str | None = None
     ) -> "Axes":
         """The reliability curve, over a histogram of the reports and a consistency band."""
-        is_binary = self._ordered.is_binary
-        words = ("probability", "Observed frequency") if is_binary else ("value", "Recalibrated")
-        ax = plots.labelled_axes(ax, f"Forecast {words[0]}", words[1] + " value" * (not is_binary))
+        if is_binary := self._ordered.is_binary:
+            ax = plots.labelled_axes(ax, "Forecast probability", "Observed frequency")
+        else:
+            ax = plots.labelled_axes(ax, "Forecast value", "Recalibrated value")
         if not ax.lines:
             reports = from_unlinked(self._property, self._ordered.reports)
             plots.marginal_histogram(ax, reports, self._ordered.weights)
-        if band:
+        if band and self._ordered.has_band:
             band = self.band() if band is True else band
             plots.band(ax, *band[:3], f"{100 * band.level:g}% consistency band")
         plots.diagonal(ax, *((0, 1) if is_binary else self.reports[[0, -1]]))
@@ -111,7 +112,7 @@ def corp(
     if isinstance(property, Entropy) and score is None:
         property, score = None, property
     own = scalar_property(Mean() if property is None else property, "corp")
-    if getattr(unlinked(own), "route", True) is None:
+    if isinstance(base := unlinked(own), Derived) and base.route is None:
         raise ValueError("The statistic has no score to split: `ej.elicit` did not find one.")
     if score is not None and type(own) is not Mean:
         raise ValueError("`score` is for probabilities. Any other property brings its own score.")
@@ -119,10 +120,10 @@ def corp(
     if score is not None and not isinstance(report, Bernoulli):
         report = Bernoulli(as_floats(report, "report"))
     forecast = report if isinstance(report, Bernoulli) else None
-    report = probabilities_of(forecast, outcome) if forecast else as_floats(report, "report")
+    report = as_report(report, outcome)
     cases = select_cases({"report": report, "outcome": outcome}, weights, nan_policy)
 
-    base, rule = unlinked(own), score.score if isinstance(score, Entropy) else score
+    rule = score.score if isinstance(score, Entropy) else score
     with jax.enable_x64(True):
         if rule is None:
             scores = own.score(report, outcome)
@@ -151,8 +152,6 @@ def corp(
         )
     distinct, fit = cases.pick(report)[order[groups]], from_unlinked(own, fit)
     way = -1 if distinct[0] > distinct[-1] else 1
-    is_binary = type(base) is Mean and reports[0] >= 0 and reports[-1] <= 1
-    is_binary = bool(is_binary and np.all((observed == 0) | (observed == 1)))
     return Corp(
         total,
         *gains.clip(0).tolist(),
@@ -160,7 +159,7 @@ def corp(
         reports=distinct[::way],
         recalibrated=fit[::way],
         _property=own,
-        _ordered=Ordered(reports, mass, balance, is_binary),
+        _ordered=Ordered(reports, mass, balance, are_probabilities(own, reports, observed)),
         **cases.counts,
     )
 

@@ -45,10 +45,12 @@ class Coverage(Result):
         nominal = np.linspace(0, 1, 201)
         limits = binomial_limits(self._effective_size, nominal[1:-1])
         limits = (np.r_[0, end, 1] for end in limits)
-        plots.band(ax, nominal, *limits, label="95% pointwise range, if calibrated")
+        has_ties = bool(np.any(self.strictly_below < self.quantile_coverage))
+        label = "95% range, if calibrated" + " and without ties" * has_ties
+        plots.band(ax, nominal, *limits, label=label)
         plots.diagonal(ax, 0, 1)
         plots.curve(ax, self.levels, self.quantile_coverage, "At or below the quantile")
-        if np.any(self.strictly_below < self.quantile_coverage):
+        if has_ties:
             plots.curve(ax, self.levels, self.strictly_below, "Strictly below the quantile")
         if len(self.intervals):
             plots.curve(ax, self.intervals, self.interval_coverage, "In the central interval")

@@ -1,12 +1,13 @@
 """Elementary scores: `max(-V(θ, y), 0)` where `θ < report`, and `max(V(θ, y), 0)` elsewhere."""
 
+import dataclasses
 import math
 from collections.abc import Iterator
 from typing import Literal
 
 import numpy as np
 
-from ._balance import Balance, General, Ramps
+from ._balance import Balance, Ramps
 from ._cases import Indices, Vector, at_most
 from ._isotonic import bisect
 from ._line_sums import Lines, sum_of_falling, sum_of_rising
@@ -21,7 +22,7 @@ def knots_of(balance: Balance, reports: np.ndarray) -> Vector:
         root, cap = balance.root, balance.cap
         bends = [root - cap, root + cap] if cap < math.inf else []
         return np.unique(np.concatenate([reports.ravel(), root, *bends]).clip(*_span(balance)))
-    sample = General(**{**vars(balance), "outcome": balance.sampled})
+    sample = dataclasses.replace(balance, outcome=balance.sampled)
     each = np.arange(len(sample.outcome))
     roots = bisect(sample, np.ones(len(each)), each, each, _span(balance))
     knots = np.union1d(at_most(_GENERAL_REPORTS, np.unique(reports)), roots)

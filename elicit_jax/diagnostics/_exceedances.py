@@ -1,10 +1,12 @@
-"""Tests of quantiles and of (VaR, ES), which use that the law of the exceedances is known.
+"""Tests of quantiles, (VaR, ES) and probabilities, where the chance of each hit is known.
 
 With few exceedances their sample variance is too small just when their mean is off, and the usual
 Wald test rejects far too often. Here the indicators have the covariance that calibration implies,
 and the statistic's law is simulated.
 """
 
+import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +23,7 @@ Basis = Float[np.ndarray, "n q"]
 Hits = Float[np.ndarray, "*draws k n"]
 
 _LEAST_EXPECTED = 250  # exceedances for each instrument, for the limit law to hold
-_TAIL_SHAPE = 0.1  # of the simulated excesses: between those of normal and of Student's laws
+_TAIL_SHAPE = 0.25  # of the simulated excesses: that of Student's t with 4 degrees, as in returns
 
 
 class Exceedances(NamedTuple):
@@ -91,21 +93,59 @@ def exceedance_test(
     if has_es and not found.hits.any():
         note = "There are no exceedances, so only the VaR is tested."
     statistic = float(_statistic(levels, found.hits, found.shortfalls, basis))
-    # The leverage says how few cases may carry an instrument.
-    if n > ALWAYS_SIMULATED and rarest / np.sum(np.sum(basis**2, 1) ** 2) * q > _LEAST_EXPECTED:
+    if _is_large(basis / np.sqrt(rarest), rarest):
         p_value = float(chdtrc(q * (len(levels) + has_es), statistic))
         return Finding(statistic, p_value, "chi-squared", note)
 
-    at_once, simulated = max(BLOCK_SIZE // found.hits.size, 1), []
-    for done in range(0, resamples, at_once):
-        uniform = 1 - rng.random((min(at_once, resamples - done), 1, n))
-        is_hit, shortfalls = uniform <= levels[:, None], None
+    def of_draws(uniform: np.ndarray) -> np.ndarray:
+        is_hit, shortfalls = uniform[:, None] <= levels[:, None], None
         if has_es:  # generalised Pareto excesses of mean 1
-            shortfalls, tail = np.zeros((len(uniform), n)), uniform[is_hit] / levels[0]
+            shortfalls, tail = np.zeros(uniform.shape), uniform[is_hit[:, 0]] / levels[0]
             shortfalls[is_hit[:, 0]] = 1 - (tail**-_TAIL_SHAPE - 1) * (1 / _TAIL_SHAPE - 1)
-        simulated.append(_statistic(levels, is_hit, shortfalls, basis))
-    p_value = simulated_p_value(statistic, np.concatenate(simulated))
-    return Finding(statistic, p_value, "simulation", note)
+        return _statistic(levels, is_hit, shortfalls, basis)
+
+    simulated = _simulated(of_draws, found.hits.shape, resamples, rng)
+    return Finding(statistic, simulated_p_value(statistic, simulated), "simulation", note)
+
+
+def event_test(
+    prob: Vector, outcome: Vector, basis: Basis, resamples: int, rng: np.random.Generator
+) -> Finding | None:
+    """`None` where probabilities of 0 and 1 leave an instrument no variance."""
+    variances, axes = np.linalg.eigh((basis.T * prob * (1 - prob)) @ basis)
+    if variances[0] <= 1e-12 * variances[-1]:
+        return None
+    if not np.ptp(outcome) and (expected := np.sum(np.abs(prob - outcome))) < 1:
+        return undecided(f"Too few cases: all end alike, and {expected:.2g} others are expected.")
+    whitened = basis @ axes / np.sqrt(variances)
+
+    def statistic_of(events: np.ndarray) -> np.ndarray:
+        return np.sum(((events - prob) @ whitened) ** 2, -1)
+
+    statistic = float(statistic_of(outcome))
+    if _is_large(whitened, prob * (1 - prob)):
+        return Finding(statistic, float(chdtrc(basis.shape[1], statistic)), "chi-squared")
+    simulated = _simulated(lambda u: statistic_of(u <= prob), (1, len(prob)), resamples, rng)
+    return Finding(statistic, simulated_p_value(statistic, simulated), "simulation")
+
+
+def _is_large(whitened: Basis, variances: Vector | float) -> bool:
+    """Whether so many rare cases carry each instrument that the limit law holds."""
+    n, q = whitened.shape
+    kurtosis = np.sum(variances * np.sum(whitened**2, 1) ** 2)
+    return n > ALWAYS_SIMULATED and kurtosis * _LEAST_EXPECTED < q
+
+
+def _simulated(
+    statistic_of: Callable[[np.ndarray], np.ndarray],
+    shape: tuple[int, ...],
+    count: int,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """The statistic of `count` series of uniform numbers in (0, 1], for hits of this shape."""
+    at_once = max(BLOCK_SIZE // math.prod(shape), 1)
+    sizes = (min(at_once, count - done) for done in range(0, count, at_once))
+    return np.concatenate([statistic_of(1 - rng.random((size, shape[-1]))) for size in sizes])
 
 
 def _chance_of_other_side(found: Exceedances) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Float
 
 from .. import plots
-from ..forecasts import Bernoulli, Data
+from ..forecasts import Data
 from ..properties import Mean, Property, Verdict
 from ._balance import Balance, General, balance_of
 from ._cases import (
@@ -23,7 +23,7 @@ from ._cases import (
 )
 from ._elementary import knots_of, mean_scores
 from ._murphy_pairs import Dominance, MurphyDifference, Pair, difference_of, dominance_of
-from ._probabilities import probabilities_of
+from ._probabilities import as_report
 from ._properties import from_unlinked, scalar_property, to_unlinked, unlinked
 
 if TYPE_CHECKING:
@@ -47,6 +47,7 @@ class Murphy(Result):
     """The thresholds, as reports of the unlinked property."""
     _is_reversed: bool
     """Whether a link turns the axis round."""
+    _has_given_thresholds: bool
     scores: Float[np.ndarray, "*forecasters thresholds"] = dataclasses.field(init=False)
 
     def __post_init__(self) -> None:
@@ -74,11 +75,15 @@ class Murphy(Result):
         """The scores of `a` less those of `b`, with a pointwise confidence band.
 
         The names may be left out if there are two. The first batch axis is time, and cases that
-        share it count as one. A `horizon` above 1, or `lags`, gives Bartlett's HAC variance. Of
-        more than 512 thresholds, that many are used.
+        share it count as one. A `horizon` above 1, or `lags`, gives Bartlett's HAC variance.
+        Unless thresholds were given, there are about 500: half by rank, and half evenly spaced.
         """
-        chosen = at_most(_BAND_THRESHOLDS, np.argsort(self.thresholds))
-        axis = self.thresholds[chosen], self._points[chosen], self._is_reversed
+        thresholds, points = self.thresholds, self._points
+        if not self._has_given_thresholds:
+            evenly = np.linspace(points[0], points[-1], _BAND_THRESHOLDS // 2)
+            points = np.union1d(at_most(_BAND_THRESHOLDS // 2, points), evenly)
+            thresholds, points = _on_axis(self._property, points, self._is_reversed)
+        axis = thresholds, points, self._is_reversed
         return difference_of(self._pair(a, b), *axis, level, horizon, lags)
 
     def dominance(self, a: Any = None, b: Any = None) -> Dominance:
@@ -145,10 +150,7 @@ def murphy(
     if named == {}:
         raise ValueError("`report` names no forecaster.")
     given = {f"report[{k!r}]": v for k, v in named.items()} if named else {"report": report}
-    arrays = {
-        name: probabilities_of(one, outcome) if isinstance(one, Bernoulli) else as_floats(one, name)
-        for name, one in given.items()
-    }
+    arrays = {name: as_report(one, outcome, name) for name, one in given.items()}
     if any(one.ndim > outcome.ndim for one in arrays.values()):
         raise ValueError(
             "`report` has more axes than `outcome`. Give several forecasters by name, as in "
@@ -164,14 +166,20 @@ def murphy(
 
     ends = from_unlinked(own, np.array([balance.low, reports[0][0], balance.high]))
     is_reversed = bool((np.diff(ends) < 0).any())
+    are_given = thresholds is not None
     if thresholds is None:
-        points = knots_of(balance, np.array(reports))[:: -1 if is_reversed else 1]
-        thresholds = from_unlinked(own, points)
-        points, thresholds = (a[np.isfinite(thresholds)] for a in (points, thresholds))
+        thresholds, points = _on_axis(own, knots_of(balance, np.array(reports)), is_reversed)
     else:
         thresholds = checked_points(thresholds, "thresholds")
         points = to_unlinked(own, thresholds)
         if isinstance(balance, General):
             own.identify(thresholds, balance.outcome[0])
-    state = own, balance, reports, cases, points, is_reversed
+    state = own, balance, reports, cases, points, is_reversed, are_given
     return Murphy(thresholds, tuple(named or ()), *state, **cases.counts)
+
+
+def _on_axis(own: Property, points: Vector, is_reversed: bool) -> tuple[Vector, Vector]:
+    """Increasing thresholds, and the sorted points of the unlinked property that they stand for."""
+    points = points[::-1] if is_reversed else points
+    thresholds = from_unlinked(own, points)
+    return thresholds[np.isfinite(thresholds)], points[np.isfinite(thresholds)]

@@ -3,11 +3,20 @@
 import numpy as np
 from scipy.special import expit
 
-from ..forecasts import Bernoulli
+from ..forecasts import Bernoulli, Data
+from ..properties import Mean, Property
 from ._cases import as_floats
 
 
-def probabilities_of(forecast: Bernoulli, outcome: np.ndarray) -> np.ndarray:
+def are_probabilities(own: Property, report: np.ndarray, outcome: np.ndarray) -> bool:
+    is_share = type(own) is Mean and not own.vector and report.min() >= 0 and report.max() <= 1
+    return bool(is_share and np.all((outcome == 0) | (outcome == 1)))
+
+
+def as_report(forecast: Data | Bernoulli, outcome: np.ndarray, name: str = "report") -> np.ndarray:
+    """A bare array as it is, or the probabilities of a `Bernoulli`."""
+    if not isinstance(forecast, Bernoulli):
+        return as_floats(forecast, name)
     check_binary(outcome)
     if forecast.logit is not None:
         return expit(as_floats(forecast.logit, "logit"))

@@ -8,7 +8,7 @@ import numpy as np
 from .. import plots
 from ..forecasts import Bernoulli, Data
 from ._cases import Result, Vector, as_floats, run_starts, select_cases
-from ._probabilities import check_binary, probabilities_of
+from ._probabilities import as_report, check_binary
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -56,9 +56,9 @@ def roc(
     **Reference:** Mason and Graham (2002).
     """
     check_binary(outcome := as_floats(outcome, "outcome"))
-    if isinstance(report, Bernoulli):  # large logits would all round to the probability 1
-        report = probabilities_of(report, outcome) if report.logit is None else report.logit
-    report = as_floats(report, "report")
+    if isinstance(report, Bernoulli) and report.logit is not None:
+        report = report.logit  # large ones would all round to the probability 1
+    report = as_report(report, outcome)
     cases = select_cases({"report": np.sign(report), "outcome": outcome}, weights, nan_policy)
     order = np.argsort(reports := cases.pick(report))[::-1]
     reports, mass = reports[order], cases.weights[order]

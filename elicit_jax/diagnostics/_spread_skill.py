@@ -83,9 +83,11 @@ def spread_skill(
     edges = np.sort(variance)[np.arange(1, bins) * len(variance) // bins]
     index = edges.searchsorted(variance, "right")
     mass, *sums = (np.bincount(index, cases.weights * a) for a in (1, variance, squared))
-    overall = (float(np.sqrt(one.sum() / mass.sum())) for one in sums)
+    spread, rmse = (float(np.sqrt(one.sum() / mass.sum())) for one in sums)
     binned = (np.sqrt(one[mass > 0] / mass[mass > 0]) for one in sums)
-    return SpreadSkill(*overall, *binned, binned_share=mass[mass > 0] / mass.sum(), **cases.counts)
+    return SpreadSkill(
+        spread, rmse, *binned, binned_share=mass[mass > 0] / mass.sum(), **cases.counts
+    )
 
 
 def _moments(forecast: Ensemble | Family, outcome: Array, omit: bool) -> tuple[Array, Array]:

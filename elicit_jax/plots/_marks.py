@@ -36,7 +36,7 @@ def finished(ax: "Axes", *, from_zero: bool = False) -> "Axes":
     handles, labels = ax.get_legend_handles_labels()
     if entries := dict(zip(labels, handles, strict=True)):
         beside = {"loc": "upper left", "bbox_to_anchor": (1, 1), "ncols": -(-len(entries) // 25)}
-        place = beside if len(entries) > _MOST_INSIDE else {"loc": "best"}
+        place: dict[str, Any] = beside if len(entries) > _MOST_INSIDE else {"loc": "best"}
         ax.legend(entries.values(), entries.keys(), fontsize="small", edgecolor="none", **place)
     if from_zero:
         ax.set_ylim(0, 1.2 * ax.dataLim.ymax or 1)  # with room for the legend
@@ -58,6 +58,7 @@ def curve_with_jumps(ax: "Axes", x: Vector, before: Vector, at: Vector, label: A
 def band(ax: "Axes", x: Vector, lower: Vector, upper: Vector, label: str) -> None:
     """A shaded range, in the colour of the curve that is drawn next."""
     colour, label = _next_style(ax, None, False)["color"], as_text(label)
+    x, lower, upper = np.array([x, lower, upper])[:, np.argsort(x)]
     if len(x) == 1:
         ax.vlines(x, lower, upper, color=colour, alpha=0.2, linewidth=8, label=label)
     else:

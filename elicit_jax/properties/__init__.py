@@ -17,6 +17,7 @@ from ._property import Property as Property
 from ._score_checks import osband_matrix as osband_matrix
 from ._score_checks import separability as separability
 from ._var_es import VarEs as VarEs
+from .derived import Derived as Derived
 from .derived import StatisticError as StatisticError
 from .derived import Verdict as Verdict
 from .derived import audit_score as audit_score

@@ -1,5 +1,6 @@
 """The derived identification function and score, under the rules for every score."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -10,7 +11,7 @@ from jaxtyping import Array, Float
 
 from ...contract import Formula, apply_to_vectors
 from ...forecasts import ClassForecast, Data, Requirement, as_data, shape_of
-from ...numerics import nan_gradient_where
+from ...numerics import call_isolated, nan_gradient_where
 from .._property import EventShape, Property, formula_of, over_batch
 from ._level_sets import LevelSets
 from ._look_up import look_up
@@ -85,6 +86,17 @@ class Derived(Property):
         else:
             column = look_up(self.statistic.linearised(p)[1].T, self._index(outcome)[0], report)
         return column.reshape(self.statistic.shape), reachable
+
+    def _identify_grid(self, reports: Float[Array, " t"], outcomes: Float[Array, " n"]) -> Array:
+        """For a single number: `[t, n]`, with one search for each report and not for each pair."""
+
+        def at(report: Scalar, outcome: Scalar) -> Array:
+            column, reachable = self._identify_case(report[None], outcome)
+            return jnp.where(reachable, column, jnp.nan)
+
+        grid = jax.vmap(jax.vmap(functools.partial(call_isolated, at), (None, 0)), (0, None))
+        with jax.default_matmul_precision("highest"):
+            return grid(reports, outcomes)
 
     def _each_case(self, formula: Callable[..., Any], report: Array, outcome: Array) -> Any:
         vector = report if self.report_shape else report[..., None]
