@@ -8,6 +8,7 @@ from ._combinations import Stack as Stack
 from ._levels import Expectile as Expectile
 from ._levels import Huber as Huber
 from ._levels import Quantile as Quantile
+from ._levels import elementwise as elementwise
 from ._means import Expectation as Expectation
 from ._means import Mean as Mean
 from ._means import MeanVariance as MeanVariance
@@ -16,6 +17,7 @@ from ._property import Property as Property
 from ._score_checks import osband_matrix as osband_matrix
 from ._score_checks import separability as separability
 from ._var_es import VarEs as VarEs
+from .derived import Derived as Derived
 from .derived import StatisticError as StatisticError
 from .derived import Verdict as Verdict
 from .derived import audit_score as audit_score
