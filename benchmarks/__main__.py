@@ -31,6 +31,9 @@ GROUPS = (
     "properties",
     "entropy_tools",
     "training",
+    "batches",
+    "tables",
+    "diagnostics",
     "start_up",
 )
 _QUICK_CALLS = ("jit", "grad", "numpy", "small numpy")

@@ -1,7 +1,5 @@
 """`elicit score` on NetCDF and Zarr."""
 
-import dataclasses
-import inspect
 import json
 import subprocess
 import sys
@@ -10,48 +8,16 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
-import typer
 import xarray as xr
 from grids import AREAS, LEADS, MEMBERS, TRUTH, assert_same, crps, truth_after_leads
 from typer.testing import CliRunner
 
 import elicit_jax as ej
-from elicit_jax.cli._gridded import GridOptions, is_gridded, score_gridded
-from elicit_jax.cli._output import Format
+from elicit_jax.cli import app
+from elicit_jax.cli._gridded import is_gridded
 from elicit_jax.xarray.files import _blocks, _rows
 
 CRPS = crps(MEMBERS, TRUTH)
-
-
-def command(path, **flags):
-    grid = GridOptions(
-        **{field.name: flags.pop(field.name) for field in dataclasses.fields(GridOptions)}
-    )
-    for name in ("where", "exclude"):
-        flags[name] = [tuple(text.split("=", 1)) for text in flags[name] or ()]
-    score_gridded(path, **{**flags, "by": flags["by"] or []}, grid=grid)
-
-
-def common_flags(
-    path: Path,
-    truth: Path | None = None,
-    by: list[str] | None = None,
-    where: list[str] | None = None,
-    exclude: list[str] | None = None,
-    transform: str | None = None,
-    out: Path | None = None,
-    form: Format = Format.JSON,
-):
-    """The flags that tables have too."""
-
-
-FLAGS = [
-    p for own in (common_flags, GridOptions) for p in inspect.signature(own).parameters.values()
-]
-command.__signature__ = inspect.Signature(FLAGS)
-command.__annotations__ = {flag.name: flag.annotation for flag in FLAGS}
-app = typer.Typer()
-app.command()(command)
 
 
 @pytest.fixture
@@ -65,7 +31,15 @@ def run(tmp_path, monkeypatch):
                 data.to_zarr(path, consolidated=False, mode="w", **storage)
             elif data is not None:
                 data.to_netcdf(path, engine=engine, **storage)
-        arguments = [name, "--truth", f"obs{Path(name).suffix}", *flags]
+        arguments = [
+            "score",
+            name,
+            "--format",
+            "json",
+            "--truth",
+            f"obs{Path(name).suffix}",
+            *flags,
+        ]
         return CliRunner().invoke(app, arguments, catch_exceptions=False)
 
     return run
@@ -120,7 +94,7 @@ def test_glosea4(run, shared_data):
 
     for rule, wanted in (("none", expected), ("cos", expected["coslat_weighted"])):
         assert found(rule) == pytest.approx([wanted["crps"]], rel=1e-9)
-        assert found(rule, "--fair") == pytest.approx([wanted["crps_fair"]], rel=1e-9)
+        assert found(rule, "--estimator", "fair") == pytest.approx([wanted["crps_fair"]], rel=1e-9)
         assert found(rule, "--by", "time") == pytest.approx(wanted["crps_by_time"], rel=1e-9)
         scores = ej.xarray.score(ej.crps, members[1:], truth.astype(float))
         assert float(ej.xarray.mean(scores, latitude=rule)) == pytest.approx(
@@ -187,7 +161,7 @@ def test_targets_levels_and_models_get_their_own_rows(run):
         rows(run("--variable", "other=p", **unchanged))[0]["absolute_error"]
         == of_point["absolute_error"]
     )
-    table = run("--form", "table", **unchanged).stdout
+    table = run("--format", "table", **unchanged).stdout
     assert "output_type: sample, target: t" in table
     assert f"850 72 {high['crps']:.3f}" in " ".join(table.split())
     models = MEMBERS + xr.DataArray([9.0, 0.0], {"model": ["biased", "good"]})
@@ -336,3 +310,14 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_result(run, cluster, monke
     assert (len(blocks), blocks[0], blocks[-1]) == (30, 2, 1)
     with own.get_client():
         assert_same(ej.xarray.score(ej.crps, MEMBERS.chunk(time=3), TRUTH).compute(), CRPS)
+
+
+def test_options_of_the_other_kind_of_input_are_refused(run, tmp_path):
+    for flags in (["--baseline", "a"], ["--as-of", "2020-01-01"], ["--common-tasks"]):
+        result = run(*flags)
+        assert result.exit_code == 2
+        assert f"{flags[0]} is for hubs and tables" in result.stderr
+    (tmp_path / "table.csv").write_text("predicted,observed\n1.5,2\n")
+    result = CliRunner().invoke(app, ["score", "table.csv", "--latitude-weights", "cos"])
+    assert result.exit_code == 2
+    assert "--latitude-weights is for NetCDF and Zarr" in result.stderr

@@ -132,7 +132,8 @@ def test_results_do_not_share_memory():
 
 
 def test_import_is_light():
-    code = "import sys, elicit_jax; print({'polars', 'triton', 'optax', 'typer'} & {*sys.modules})"
+    heavy = {"polars", "triton", "optax", "typer", "rich", "xarray", "matplotlib", "scipy.stats"}
+    code = f"import sys, elicit_jax; print({heavy} & {{*sys.modules}})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 

@@ -8,13 +8,15 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from .._extras import MissingExtraError, needs_extra
-from ._output import Format, _csv_cell, fail, printable, write_leaderboard, write_table
+from ._output import Format, csv_cell, fail, printable, write_leaderboard, write_table
+from ._reading import Reading
 
 if TYPE_CHECKING:
     import polars as pl
 
 _SUFFIXES = (".nc", ".nc4", ".cdf", ".netcdf", ".zarr", ".grib", ".grib2", ".grb", ".grb2")
 _SIGNATURES = (b"CDF\x01", b"CDF\x02", b"CDF\x05", b"\x89HDF")
+_READING = ("truth", "where", "exclude", "transform", "estimator")  # those that apply to grids
 _PANEL = "Gridded files"
 
 
@@ -42,7 +44,6 @@ TimeIsOption = Annotated[
     TimeIs | None, _option("--time-is", "What the forecast's `time` is, beside its leads.")
 ]
 LatitudeOption = Annotated[Latitude, _option("--latitude-weights", "How rows of a grid count.")]
-FairOption = Annotated[bool, _option("--fair", "Use the fair CRPS.")]
 OmitMembersOption = Annotated[
     bool, _option("--omit-missing-members", "Score an ensemble on the members that it has.")
 ]
@@ -62,11 +63,16 @@ class GridOptions:
     variable: VariableOption = None
     member_dim: MemberDimOption = None
     time_is: TimeIsOption = None
-    latitude: LatitudeOption = Latitude.AREA
-    fair: FairOption = False
-    omit_members: OmitMembersOption = False
+    latitude_weights: LatitudeOption = Latitude.AREA
+    omit_missing_members: OmitMembersOption = False
     ignore: IgnoreOption = None
     scheduler: SchedulerOption = None
+
+    def refuse_for_tables(self) -> None:
+        for field in dataclasses.fields(self):
+            if getattr(self, field.name) != field.default:
+                flag = field.name.replace("_", "-")
+                fail(ValueError(f"--{flag} is for NetCDF and Zarr files, not hubs and tables."))
 
 
 def is_gridded(path: Path) -> bool:
@@ -81,43 +87,43 @@ def is_gridded(path: Path) -> bool:
         return False  # the reader of tables says why it cannot be opened
 
 
+def refuse_for_grids(**options: object) -> None:
+    for name in (name for name, given in options.items() if given):
+        fail(ValueError(f"--{name.replace('_', '-')} is for hubs and tables, not gridded files."))
+
+
 def score_gridded(
-    path: Path,
-    *,
-    truth: Path | None,
-    by: list[str],
-    where: list[tuple[str, str]],
-    exclude: list[tuple[str, str]],
-    transform: str | None,
-    out: Path | None,
-    form: Format,
-    grid: GridOptions,
+    path: Path, reading: Reading, grid: GridOptions, by: list[str], out: Path | None, form: Format
 ) -> None:
     """Print the mean scores of a gridded forecast, and on stderr what was left unscored."""
-    if truth is None:
+    from ..tables import Options
+
+    refuse_for_grids(**{name: given for name, given in reading.items() if name not in _READING})
+    if (truth := reading["truth"]) is None:
         fail(ValueError(f"{path}: a gridded forecast needs its observations, as --truth FILE."))
     try:
         with needs_extra("xarray"):
             from ..xarray.files import Request, score_files
 
+        options = Options(**reading)
         request = Request(
             forecast=path,
             truth=truth,
             variables=grid.variable or (),
             by=by,
-            where=where,
-            exclude=exclude,
+            where=options.where,
+            exclude=options.exclude,
             ignore=grid.ignore or (),
-            transform=transform,
+            transform=options.transform,
             member_dim=grid.member_dim,
             time_is=None if grid.time_is is None else grid.time_is.value,
-            latitude=grid.latitude.value,
-            estimator="fair" if grid.fair else "ecdf",
-            nan_policy="omit" if grid.omit_members else "propagate",
+            latitude=grid.latitude_weights.value,
+            estimator=options.estimator,
+            nan_policy="omit" if grid.omit_missing_members else "propagate",
             out=out,
             scheduler=grid.scheduler,
         )
-        board, notes = score_files(request, _csv_cell)
+        board, notes = score_files(request, csv_cell)
     except (ValueError, OSError, MissingExtraError) as error:
         fail(error)
     if form is Format.TABLE:

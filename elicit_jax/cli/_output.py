@@ -60,7 +60,7 @@ def write_leaderboard(board: "pl.DataFrame", form: Format) -> None:
         print(json.dumps(rows, indent=2, allow_nan=False))
     elif form is Format.CSV:
         writer = csv.writer(sys.stdout, lineterminator="\n")
-        writer.writerows(map(_csv_cell, row) for row in [board.columns, *board.rows()])
+        writer.writerows(map(csv_cell, row) for row in [board.columns, *board.rows()])
     else:
         sections = [name for name in keys if name != "model"]
         for values, part in board.group_by(sections, maintain_order=True):
@@ -101,7 +101,7 @@ def _table_column(cells: list[Any]) -> list[str]:
     ]
 
 
-def _csv_cell(cell: Any) -> Any:
+def csv_cell(cell: Any) -> Any:
     from ..tables import without_formula
 
     return printable(without_formula(cell)) if isinstance(cell, str) else cell

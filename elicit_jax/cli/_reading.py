@@ -1,15 +1,13 @@
 """The options for reading forecasts, which every command on a hub or a table shares."""
 
-import functools
-import inspect
 import warnings
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from rich.console import Console
 
+from ._groups import with_options
 from ._output import fail, printable
 
 if TYPE_CHECKING:
@@ -93,20 +91,7 @@ def _reading(
     return {**given, "category_order": orders}
 
 
-def with_reading_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command all the options above. It receives them together, as `reading`."""
-    shared = inspect.signature(_reading).parameters
-    own = [p for p in inspect.signature(command).parameters.values() if p.name != "reading"]
-
-    @functools.wraps(command)
-    def run(**given: Any) -> None:
-        reading = _reading(**{name: given.pop(name) for name in shared})
-        command(**given, reading=reading)
-
-    parameters = [*own, *shared.values()]
-    vars(run)["__signature__"] = inspect.Signature(parameters)
-    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return run
+with_reading_options = with_options("reading", _reading)
 
 
 def read_scores(path: Path, reading: Reading) -> "ScoredHub":

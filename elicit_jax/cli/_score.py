@@ -5,14 +5,25 @@ from typing import Annotated
 
 import typer
 
+from ._gridded import GridOptions, is_gridded, refuse_for_grids, score_gridded
+from ._groups import with_options
 from ._output import Format, fail, write_leaderboard
-from ._reading import Reading, Source, finish, read_scores, with_reading_options
+from ._reading import Reading, finish, read_scores, with_reading_options
 
 
+@with_options("grid", GridOptions)
 @with_reading_options
 def score(
-    path: Source,
+    path: Annotated[
+        Path,
+        typer.Argument(
+            metavar="PATH",
+            help="A hubverse folder; a CSV, Parquet or Arrow table; or NetCDF or Zarr.",
+            show_default=False,
+        ),
+    ],
     reading: Reading,
+    grid: GridOptions,
     baseline: Annotated[
         str | None, typer.Option(metavar="MODEL", help="Scale relative WIS by this model's.")
     ] = None,
@@ -25,9 +36,13 @@ def score(
     ] = None,
     form: Annotated[Format, typer.Option("--format", case_sensitive=False)] = Format.TABLE,
 ) -> None:
-    """Score the forecasts in a hub or a table, and print a leaderboard."""
+    """Score the forecasts in a hub, a table or a gridded file, and print a leaderboard."""
     from .. import tables
 
+    if is_gridded(path):
+        refuse_for_grids(baseline=baseline)
+        return score_gridded(path, reading, grid, by or [], out, form)
+    grid.refuse_for_tables()
     try:
         if out is not None:
             tables.check_destination(out, path, reading["truth"])
