@@ -1,0 +1,125 @@
+"""Resampling a dependent series in blocks, and intervals for its mean."""
+
+import dataclasses
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+from scipy import special
+
+from ..forecasts import Data
+from ._losses import Table, as_losses, check_count, check_fraction, not_finite, too_few
+
+
+def resampled_deviations(
+    series: Table, block_length: int, draws: int, seed: int
+) -> Float[np.ndarray, "models draws"]:
+    """The means of stationary-bootstrap resamples, less the series' own. Rows share their draws."""
+    rng, n = np.random.default_rng(seed), series.shape[1]
+    # A block's sum is a difference of running sums, so no resample is ever built. The centred
+    # series sums to 0, which lets a block wrap around the end.
+    running = np.cumsum((series - series.mean(axis=1, keepdims=True)).T, axis=0)
+    running = np.ascontiguousarray(running)
+    total, left = np.zeros((draws, len(series))), np.full(draws, n)
+    while left.any():
+        start = rng.integers(n, size=draws)
+        length = np.minimum(rng.geometric(1 / block_length, draws), left)
+        total += running[(start + length) % n] - running[start]
+        left -= length
+    return np.ascontiguousarray(total.T) / n
+
+
+def small_sample_law(n: int, block_length: int) -> tuple[float, float]:
+    """For independent cases, a mean over its bootstrap error is about `scale` times Student's t.
+
+    Gives that scale, for the variance that centring loses, and Satterthwaite's degrees of freedom.
+    """
+    lags = np.arange(1, n)
+    together = (1 - lags / n) * (1 - 1 / block_length) ** lags
+    kept = 1 - (1 + 2 * together.sum()) / n
+    return 1 / math.sqrt(kept), float(n / (1 + 2 * together @ together) - 1)
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Interval:
+    """The result of `bootstrap_interval`. Where there is a `reason`, the ends are NaN."""
+
+    estimate: Any
+    lower: Any
+    upper: Any
+    level: float
+    block_length: int
+    reason: str | None = None
+
+    def __repr__(self) -> str:
+        estimate, lower, upper = (
+            np.array2string(np.asarray(x), formatter={"float_kind": "{:.4g}".format})
+            for x in (self.estimate, self.lower, self.upper)
+        )
+        if self.reason:
+            return f"{estimate}, with no interval, because {self.reason}."
+        return (
+            f"{estimate} ({100 * self.level:g}% interval {lower} to {upper}; "
+            f"stationary bootstrap, mean block length {self.block_length})."
+        )
+
+
+def bootstrap_interval(
+    losses: Data,
+    *,
+    statistic: Callable[[np.ndarray], np.ndarray] | None = None,
+    level: float = 0.95,
+    horizon: int = 1,
+    block_length: int | None = None,
+    draws: int = 2000,
+    seed: int = 0,
+) -> Interval:
+    """A confidence interval for a mean loss, or a function of several, that allows for dependence.
+
+    It is the percentile interval of the stationary bootstrap, widened about the estimate for the
+    variance that centring loses, and by Student's t with about `n / block_length` degrees.
+    Without that it would be far too short for short series.
+
+    **Arguments:**
+
+    - `losses`: shape `(..., n)`, in order of time. Pass `a - b` for a difference.
+    - `statistic`: a function of the means `(..., draws)` that keeps the last axis, such as
+      `lambda m: 1 - m[0] / m[1]` for the skill score of two rows.
+    - `horizon`: how many steps of the series the forecasts look ahead.
+    - `block_length`: the blocks' mean length; by default `max(2 horizon - 1, round(n^(1/3)))`.
+
+    **Returns:** `.estimate`, `.lower` and `.upper`, shape `(...)`. The ends are NaN for a row with
+    a NaN or infinite loss. With fewer than `max(8, 3 block_length)` cases all are, and `.reason`
+    says so.
+
+    **Reference:** Politis and Romano (1994).
+    """
+    check_fraction(level, "level")
+    check_count(horizon, "horizon")
+    check_count(draws, "draws", 100)
+    series, _ = as_losses(losses, "losses")
+    if not series.ndim:
+        raise ValueError("`losses` must have shape [..., cases], got ().")
+    n = series.shape[-1]
+    block = max(2 * horizon - 1, round(n ** (1 / 3))) if block_length is None else block_length
+    check_count(block, "block_length")
+    of_means = statistic or (lambda means: means)
+
+    with np.errstate(invalid="ignore", divide="ignore"):
+        means = series.sum(axis=-1, keepdims=True) / n
+        estimate = np.asarray(of_means(means))[..., 0][()]
+        if reason := too_few(n, max(8, 3 * block)):
+            return Interval(
+                estimate, estimate * math.nan, estimate * math.nan, level, block, reason
+            )
+        deviations = resampled_deviations(series.reshape(-1, n), block, draws, seed)
+        resampled = of_means(means + deviations.reshape(*series.shape[:-1], draws))
+        tail = (1 - level) / 2
+        scale, degrees = small_sample_law(n, block)
+        widening = scale * special.stdtrit(degrees, tail) / special.ndtri(tail)
+        ends = np.quantile(resampled, [tail, 1 - tail], axis=-1)
+        lower, upper = estimate + widening * (ends - estimate)
+    reason = not_finite(series) if np.isnan(lower).all() else None
+    return Interval(estimate, lower, upper, level, block, reason)

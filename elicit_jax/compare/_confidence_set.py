@@ -1,0 +1,177 @@
+"""The models that cannot be told from the best."""
+
+import dataclasses
+import math
+from typing import Any, Literal
+
+import numpy as np
+from jaxtyping import Float, Int
+from scipy import special
+from scipy.spatial import distance
+
+from ..forecasts import Data
+from ._bootstrap import resampled_deviations, small_sample_law
+from ._losses import (
+    Table,
+    as_table,
+    check_choice,
+    check_count,
+    check_fraction,
+    no_variation,
+    not_finite,
+    too_few,
+)
+
+_MOST_MODELS = 5000
+_Means = Float[np.ndarray, " models"]
+_Deviations = Float[np.ndarray, "models draws"]
+_Step = tuple[int, float, Float[np.ndarray, " draws"]]
+"""The model that leaves, the test's statistic, and the statistic's bootstrap draws."""
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class ConfidenceSet:
+    """The result of `model_confidence_set`. Where there is a `reason`, no model is excluded."""
+
+    models: list[Any]
+    """The names, or row numbers."""
+    mean_losses: _Means
+    p_values: _Means
+    """The largest `alpha` up to which each model stays in the set."""
+    alpha: float
+    reason: str | None = None
+
+    @property
+    def included(self) -> list[Any]:
+        return [m for m, p in zip(self.models, self.p_values, strict=True) if not p <= self.alpha]
+
+    @property
+    def excluded(self) -> list[Any]:
+        return [m for m, p in zip(self.models, self.p_values, strict=True) if p <= self.alpha]
+
+    def __repr__(self) -> str:
+        title = f"{100 * (1 - self.alpha):g}% model confidence set"
+        if self.reason:
+            return f"{title}: no test of these {len(self.models)} models, because {self.reason}."
+        lines = [f"{title}: {len(self.included)} of {len(self.models)} models may be the best."]
+        for i in np.lexsort([self.mean_losses, -self.p_values]):
+            lines.append(
+                f"  {'out' if self.p_values[i] <= self.alpha else 'in '}  p = "
+                f"{self.p_values[i]:.3f}  mean loss {self.mean_losses[i]:<10.4g} {self.models[i]!r}"
+            )
+        return "\n".join(lines)
+
+
+def model_confidence_set(
+    losses: Data,
+    *,
+    alpha: float = 0.05,
+    statistic: Literal["range", "max"] = "range",
+    block_length: int | None = None,
+    small_sample: bool = True,
+    draws: int = 1000,
+    seed: int = 0,
+) -> ConfidenceSet:
+    """The set that holds the best models with probability `1 - alpha`.
+
+    While a bootstrap test rejects that the models left are equally good, the worst one leaves.
+
+    **Arguments:**
+
+    - `losses`: `[models, cases]` in order of time; or a mapping or data frame of named series.
+    - `statistic`: `"range"` is the largest t statistic of a pair, and `"max"` the largest of a
+      model against the mean of those left.
+    - `block_length`: the mean length of the stationary bootstrap's blocks; `floor(sqrt(cases))` by
+      default.
+    - `small_sample`: allow for the noise in the bootstrap's standard errors, by replacing each
+      statistic with the normal deviate that has its tail probability under Student's t. `False`
+      gives the procedure as published and as in `arch`, which excludes one of 10 equal models in a
+      third of series of 100 cases, at `alpha=0.05`.
+
+    **Returns:** `.included`, `.excluded` and each model's `.p_values`. Models with identical losses
+    stay or leave together. The p-values are NaN, and `.reason` says why, for too few cases, losses
+    that are NaN or infinite, or two models that differ by a constant.
+
+    **Reference:** Hansen, Lunde and Nason (2011).
+    """
+    check_fraction(alpha, "alpha")
+    check_choice(statistic, "statistic", ("range", "max"))
+    check_count(draws, "draws", 100)
+    models, table, error = as_table(losses, "losses")
+    k, n = table.shape
+    if k > _MOST_MODELS:
+        raise ValueError(
+            f"`losses` must be [models, cases] with at most {_MOST_MODELS} models, got {k, n}."
+        )
+    block = max(1, math.isqrt(n)) if block_length is None else block_length
+    check_count(block, "block_length")
+    with np.errstate(invalid="ignore"):
+        untested = ConfidenceSet(models, table.sum(axis=1) / n, np.full(k, np.nan), alpha)
+    if reason := too_few(n, max(10, 3 * block)) or not_finite(table):
+        return dataclasses.replace(untested, reason=reason)
+
+    # Only differences matter, and without what the models share they keep all their digits.
+    centred = table - table[0]
+    scale = np.abs(centred).max() or 1.0
+    centred /= scale
+    means, deviations = centred.mean(axis=1), resampled_deviations(centred, block, draws, seed)
+    errors = distance.squareform(distance.pdist(deviations)) / math.sqrt(draws)
+    twin, reason = _first_twins(models, table, error, errors * scale)
+    if reason:
+        return dataclasses.replace(untested, reason=reason)
+    kept, place = np.unique(twin, return_inverse=True)
+    if statistic == "range":
+        steps = _by_range(means[kept], deviations[kept], errors[np.ix_(kept, kept)])
+    else:
+        steps = _by_max(means[kept], deviations[kept])
+    p_values, largest = np.ones(len(kept)), 0.0
+    spread, degrees = small_sample_law(n, block)
+    for model, observed, resampled in steps:
+        if small_sample:
+            observed = -special.ndtri(special.stdtr(degrees, -observed / spread))
+        p_values[model] = largest = max(largest, np.mean(resampled >= observed))
+    return dataclasses.replace(untested, p_values=p_values[place])
+
+
+def _first_twins(
+    models: list[Any], table: Table, error: float, errors: np.ndarray
+) -> tuple[Int[np.ndarray, " models"], str | None]:
+    """For each model the first that has its losses, or the reason why a pair cannot be tested."""
+    twin, sizes = np.arange(len(table)), np.abs(table).max(axis=1)
+    suspects = np.tril(errors <= 2 * error * (sizes[:, None] + sizes), -1)
+    for i, j in np.argwhere(suspects):
+        if twin[i] != i:
+            continue
+        difference, rounding = table[i] - table[j], error * (np.abs(table[i]) + np.abs(table[j]))
+        if (np.abs(difference) <= rounding).all():
+            twin[i] = twin[j]
+        elif reason := no_variation(difference, rounding):
+            return twin, f"for {models[i]!r} and {models[j]!r} {reason}"
+    return twin, None
+
+
+def _by_range(means: _Means, deviations: _Deviations, errors: np.ndarray) -> list[_Step]:
+    statistics = (means[:, None] - means) / (errors + np.eye(len(means)))
+    # A model leaves for its statistic against a better one, which outlasts it. So one sort gives
+    # the whole order, and going through it backwards meets each pair once.
+    worst = statistics.max(axis=1)
+    order = np.lexsort([means, worst])
+    deviations, errors = deviations[order], errors[np.ix_(order, order)]
+    largest, steps = np.zeros(deviations.shape[1]), []
+    for i in range(1, len(order)):
+        against_rest = np.abs(deviations[:i] - deviations[i]) / errors[i, :i, None]
+        largest = np.maximum(largest, against_rest.max(axis=0))
+        steps.append((order[i], worst[order[i]], largest))
+    return steps[::-1]
+
+
+def _by_max(means: _Means, deviations: _Deviations) -> list[_Step]:
+    left, steps = list(range(len(means))), []
+    while len(left) > 1:
+        against_mean = deviations[left] - deviations[left].mean(axis=0)
+        errors = np.sqrt(np.mean(against_mean**2, axis=1))
+        errors[errors <= 1e-12 * errors.max()] = np.inf  # a model that is the mean of the others
+        statistics = (means[left] - means[left].mean()) / errors
+        resampled = (against_mean / errors[:, None]).max(axis=0)
+        steps.append((left.pop(statistics.argmax()), statistics.max(), resampled))
+    return steps
