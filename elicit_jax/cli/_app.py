@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from ._check import CheckError, Kind, check_target
+from ._compare import compare
 from ._output import fail, write_table
 from ._score import score
 
@@ -17,6 +18,7 @@ app = typer.Typer(
 
 
 app.command()(score)
+app.command()(compare)
 
 
 @app.command()

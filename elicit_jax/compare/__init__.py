@@ -12,5 +12,4 @@ from ._e_values import e_values as e_values
 from ._multiplicity import Adjustment as Adjustment
 from ._multiplicity import adjust_p_values as adjust_p_values
 from ._relative_skill import relative_skill as relative_skill
-from ._relative_skill import shared_totals as shared_totals
 from ._relative_skill import skill_score as skill_score

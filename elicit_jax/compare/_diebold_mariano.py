@@ -101,7 +101,7 @@ def diebold_mariano(
     with np.errstate(invalid="ignore"):
         difference = a - b
         result = DieboldMariano(method, n, horizon, float(difference.mean()) if n else math.nan)
-    needed = max(5, 3 * horizon) if method == "cosine" else 5 * horizon
+    needed = fewest_cases(horizon, method)
     if reason := too_few(n, needed) or not_finite(a, b) or no_variation(difference, rounding):
         return dataclasses.replace(result, reason=reason)
 
@@ -114,6 +114,10 @@ def diebold_mariano(
         return dataclasses.replace(result, reason=f"the estimated variance is not positive{advice}")
     error = float(scale * math.sqrt(variance / n))
     return dataclasses.replace(result, standard_error=error, degrees_of_freedom=degrees)
+
+
+def fewest_cases(horizon: int, method: Method) -> int:
+    return max(5, 3 * horizon) if method == "cosine" else 5 * horizon
 
 
 def _long_run_variance(centred: Series, h: int, method: Method) -> tuple[float, float]:

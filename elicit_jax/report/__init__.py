@@ -1,1 +1,3 @@
 """A scored table as one self-contained HTML page."""
+
+from ._page import write_report as write_report

@@ -1,5 +1,6 @@
 """Forecast hubs and tables to scores and leaderboards, as Polars frames."""
 
+from ._comparison import compare as compare
 from ._errors import InputError as InputError
 from ._errors import SkippedFileWarning as SkippedFileWarning
 from ._leaderboard import leaderboard as leaderboard
