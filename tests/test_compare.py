@@ -159,7 +159,8 @@ def test_bootstrap_intervals_cover_and_are_not_idle(rng, n, h):
 
 
 def test_bootstrap_intervals_of_functions_and_of_bad_rows(rng):
-    losses = rng.exponential(size=(2, 400)) * [[1], [2]]
+    losses = rng.exponential(size=(2, 400))
+    losses *= [[1], [2]] / losses.mean(axis=1, keepdims=True)
     skill = compare.bootstrap_interval(losses, statistic=lambda m: 1 - m[0] / m[1])
     assert skill.estimate == pytest.approx(compare.skill_score(*losses))
     assert 0.3 < skill.lower < 0.5 < skill.upper < 0.7
@@ -195,7 +196,7 @@ def test_the_confidence_set_holds_its_level_and_has_power(rng, statistic):
     noise = rng.normal(size=(150, 10, 100))
     assert rate(noise) < 0.08
     assert rate(noise, small_sample=False) > 0.15
-    assert rate(overlapping(rng, 4, 100, 10, 30)) < 0.1
+    assert rate(overlapping(rng, 4, 100, 10, 30), horizon=4) < 0.1
     noise[:, 3] += 1
     assert np.mean([out == [3] for out in excluded(enumerate(noise[:50]))]) > 0.8
 
@@ -211,7 +212,7 @@ def test_the_confidence_set_agrees_with_arch(rng, statistic, method):
 
 
 def test_twins_leave_together_and_frames_keep_their_names(rng):
-    good, bad = rng.normal(size=(2, 200)) + [[0], [1]]
+    good, bad = rng.normal(size=(2, 200)) + np.array([[0], [1]])
     frame = pl.DataFrame({"bad": bad, "good": good, "same": bad, "between": (good + bad) / 2})
     for statistic in ("range", "max"):
         found = compare.model_confidence_set(frame, statistic=statistic)
@@ -245,7 +246,7 @@ def test_e_values_hold_their_level_when_always_checked_and_have_power(rng):
 
 
 def test_e_values_never_look_ahead_and_survive_overflow(rng):
-    a, b = rng.normal(size=(2, 5000)) + [[0], [5]]
+    a, b = rng.normal(size=(2, 5000)) + np.array([[0], [5]])
     whole, early = (compare.e_values(a[:n], b[:n], horizon=2) for n in (5000, 31))
     assert whole.values[:31] == pytest.approx(early.values)
     assert (whole.p_value, whole.values[-1]) == (0, np.inf)

@@ -67,7 +67,7 @@ def test_a_browser_shows_every_part_and_names_stay_text(scored, tmp_path):
     command = [browser, *(f"--{flag}" for flag in flags.split())]
     command += [f"--user-data-dir={tmp_path / 'profile'}", (tmp_path / "report.html").as_uri()]
     shown = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=120, check=True)
-    dom = re.sub(r'title="[^"]*"', "", shown.stdout)
+    dom = re.sub(r'(<bdi class="name"|<th scope="col") title="[^"]*"', r"\1", shown.stdout)
     assert "CONSOLE" not in shown.stderr  # no blocked request, and no malformed figure
     assert "default-src 'none'" in dom
     assert not re.search(r"<(script|img|link|iframe)|url\(|href=\"[^#]|<b>flu", dom)
@@ -88,7 +88,7 @@ def test_a_browser_shows_every_part_and_names_stay_text(scored, tmp_path):
 def test_intervals_cover_the_true_skill_of_an_unbalanced_panel():
     tables = [
         points(["a", "b", "c"], 60, seed).sample(fraction=0.8, seed=seed).with_columns(target=seed)
-        for seed in range(100)
+        for seed in range(400)
     ]
     truth, covered = {"a": 1, "b": 4, "c": 9}, []
     for panel in panels(ej.tables.score_forecasts(pl.concat(tables))):
@@ -112,9 +112,9 @@ def test_curves_by_hand():
 @pytest.mark.parametrize(
     ("table", "options", "expected"),
     [
-        ({"a": [0, 0.5], "b": [1, 1], "y": [1, 1]}, {"probabilities": "a,b"}, "Reliability"),
+        ({"a": [0.0, 0.5], "b": [1, 1], "y": [1, 1]}, {"probabilities": "a,b"}, "Reliability"),
         ({"a": [1.0], "y": [1.0]}, {"points": "a,"}, "Leaderboard"),
-        ({"a": np.ones(200), "b": np.arange(200), "y": 1}, {"points": "a,b"}, "Scores over time"),
+        ({"a": np.ones(200), "b": np.arange(200), "y": 1}, {"points": "a,b"}, "Scores by row"),
     ],
 )
 def test_tables_without_dates_and_with_perfect_or_infinite_scores(

@@ -31,15 +31,18 @@ def resampled_deviations(
     return np.ascontiguousarray(total.T) / n
 
 
-def small_sample_law(n: int, block_length: int) -> tuple[float, float]:
-    """For independent cases, a mean over its bootstrap error is about `scale` times Student's t.
+def small_sample_law(n: int, block_length: int, horizon: int) -> tuple[float, float]:
+    """A mean over its bootstrap error is about a scale times Student's t. Gives scale and degrees.
 
-    Gives that scale, for the variance that centring loses, and Satterthwaite's degrees of freedom.
+    The scale restores the variance that centring and the blocks' ends lose, and the degrees are
+    Satterthwaite's. Both are for a series whose cases are sums of `horizon` successive shocks.
     """
-    lags = np.arange(1, n)
-    together = (1 - lags / n) * (1 - 1 / block_length) ** lags
-    kept = 1 - (1 + 2 * together.sum()) / n
-    return 1 / math.sqrt(kept), float(n / (1 + 2 * together @ together) - 1)
+    lags, near = np.abs(np.arange(1 - n, n)), np.abs(np.arange(1 - horizon, horizon))
+    together, correlation = (1 - lags / n) * (1 - 1 / block_length) ** lags, 1 - near / horizon
+    true = correlation @ (1 - near / n)
+    weights = np.convolve(together, correlation, "same")
+    found = weights[n - 1] - true * together.sum() / n
+    return math.sqrt(true / found), float(n * weights[n - 1] ** 2 / (weights @ weights) - 1)
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -79,7 +82,7 @@ def bootstrap_interval(
     """A confidence interval for a mean loss, or a function of several, that allows for dependence.
 
     It is the percentile interval of the stationary bootstrap, widened about the estimate for the
-    variance that centring loses, and by Student's t with about `n / block_length` degrees.
+    variance that it misses, and by Student's t with about `n / block_length` degrees.
     Without that it would be far too short for short series.
 
     **Arguments:**
@@ -110,14 +113,14 @@ def bootstrap_interval(
     with np.errstate(invalid="ignore", divide="ignore"):
         means = series.sum(axis=-1, keepdims=True) / n
         estimate = np.asarray(of_means(means))[..., 0][()]
-        if reason := too_few(n, max(8, 3 * block)):
+        if reason := too_few(n, max(8, 3 * block, 3 * horizon)):
             return Interval(
                 estimate, estimate * math.nan, estimate * math.nan, level, block, reason
             )
         deviations = resampled_deviations(series.reshape(-1, n), block, draws, seed)
         resampled = of_means(means + deviations.reshape(*series.shape[:-1], draws))
         tail = (1 - level) / 2
-        scale, degrees = small_sample_law(n, block)
+        scale, degrees = small_sample_law(n, block, horizon)
         widening = scale * special.stdtrit(degrees, tail) / special.ndtri(tail)
         ends = np.quantile(resampled, [tail, 1 - tail], axis=-1)
         lower, upper = estimate + widening * (ends - estimate)

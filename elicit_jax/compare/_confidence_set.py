@@ -67,6 +67,7 @@ def model_confidence_set(
     *,
     alpha: float = 0.05,
     statistic: Literal["range", "max"] = "range",
+    horizon: int = 1,
     block_length: int | None = None,
     small_sample: bool = True,
     draws: int = 1000,
@@ -81,8 +82,9 @@ def model_confidence_set(
     - `losses`: `[models, cases]` in order of time; or a mapping or data frame of named series.
     - `statistic`: `"range"` is the largest t statistic of a pair, and `"max"` the largest of a
       model against the mean of those left.
-    - `block_length`: the mean length of the stationary bootstrap's blocks; `floor(sqrt(cases))` by
-      default.
+    - `horizon`: how many steps of the series the forecasts look ahead.
+    - `block_length`: the mean length of the stationary bootstrap's blocks; by default
+      `floor(sqrt(cases))`, and at least `2 horizon - 1`.
     - `small_sample`: allow for the noise in the bootstrap's standard errors, by replacing each
       statistic with the normal deviate that has its tail probability under Student's t. `False`
       gives the procedure as published and as in `arch`, which excludes one of 10 equal models in a
@@ -96,6 +98,7 @@ def model_confidence_set(
     """
     check_fraction(alpha, "alpha")
     check_choice(statistic, "statistic", ("range", "max"))
+    check_count(horizon, "horizon")
     check_count(draws, "draws", 100)
     models, table, error = as_table(losses, "losses")
     k, n = table.shape
@@ -103,11 +106,11 @@ def model_confidence_set(
         raise ValueError(
             f"`losses` must be [models, cases] with at most {_MOST_MODELS} models, got {k, n}."
         )
-    block = max(1, math.isqrt(n)) if block_length is None else block_length
+    block = max(2 * horizon - 1, math.isqrt(n)) if block_length is None else block_length
     check_count(block, "block_length")
     with np.errstate(invalid="ignore"):
         untested = ConfidenceSet(models, table.sum(axis=1) / n, np.full(k, np.nan), alpha)
-    if reason := too_few(n, max(10, 3 * block)) or not_finite(table):
+    if reason := too_few(n, max(10, 3 * block, 3 * horizon)) or not_finite(table):
         return dataclasses.replace(untested, reason=reason)
 
     # Only differences matter, and without what the models share they keep all their digits.
@@ -125,7 +128,7 @@ def model_confidence_set(
     else:
         steps = _by_max(means[kept], deviations[kept])
     p_values, largest = np.ones(len(kept)), 0.0
-    spread, degrees = small_sample_law(n, block)
+    spread, degrees = small_sample_law(n, block, horizon)
     for model, observed, resampled in steps:
         if small_sample:
             observed = -special.ndtri(special.stdtr(degrees, -observed / spread))

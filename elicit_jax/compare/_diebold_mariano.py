@@ -126,7 +126,8 @@ def _long_run_variance(centred: Series, h: int, method: Method) -> tuple[float, 
     if method == "cosine":
         # Few enough that the spectrum of overlapping errors is nearly flat over their frequencies.
         count = int(min(n ** (2 / 3) + 1e-9, n / (1.5 * h)))
-        return float(np.mean(np.square(fft.dct(centred, norm="ortho"))[1 : count + 1])), count
+        waves = np.asarray(fft.dct(centred, norm="ortho"))[1 : count + 1]
+        return float(np.mean(waves**2)), count
     weights = bartlett_weights(newey_west_lags(n, h)) if method == "hac" else np.ones(h - 1)
     variance = long_run_covariance(centred[:, None], weights).item()
     if method == "hln":

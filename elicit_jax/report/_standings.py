@@ -41,8 +41,13 @@ def standings(panel: Panel, baseline: str | None) -> dict[str, Any]:
         extra = {"skill": skill[i], "ends": ends, "mean_ends": mean_ends, "marks": marks}
         rows.append({"board": row, "dates": int(has[i].sum()), **extra})
     shown = [x for row in rows for x in (row["skill"], *(row["ends"] or ()), *row["marks"])]
-    needed = fewest_cases(panel.horizon, "cosine")
-    return {"rows": rows, "others": others, "axis": _RatioAxis(shown), "dates_needed": needed}
+    return {
+        "rows": rows,
+        "others": others,
+        "axis": _RatioAxis(shown),
+        "has_intervals": any(row["mean_ends"] for row in rows),
+        "dates_needed": fewest_cases(panel.horizon, "cosine"),
+    }
 
 
 def _influences(panel: Panel, forecasts: _ByDate) -> tuple[_ByDate, _ByDate]:

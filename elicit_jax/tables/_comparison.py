@@ -165,7 +165,7 @@ def why_untested(tests: pl.DataFrame) -> list[str]:
         pl.col("reason").str.replace_all(r"[-+\d.e]*\d", "").alias("kind"), maintain_order=True
     ).agg(pl.col("reason").first(), pl.len(), varies=pl.col("reason").n_unique() > 1)
     return [
-        f"Pairs not tested: {count:,} of {tests.height:,}. {'For example' if varies else 'Reason'}: "
-        f"{reason}."
+        f"Pairs not tested: {count:,} of {tests.height:,}. "
+        f"{'For example' if varies else 'Reason'}: {reason}."
         for _, reason, count, varies in kinds.rows()
     ]
