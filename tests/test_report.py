@@ -17,7 +17,7 @@ from elicit_jax.report._calibration import coverage_curves, reliability_curves
 from elicit_jax.report._standings import standings
 from elicit_jax.tables._panels import panels
 
-NAMES = ["<script>alert(1)</script>", '"><img src=x>', "$x$", "_lead", "long" * 60, "模型{{ 1 }}"]
+NAMES = ["<script>alert(1)</script>", 'x"><img src=x>', "$x$", "_lead", "long" * 60, "模型{{ 1 }}"]
 
 
 def points(models, weeks, seed=0):
@@ -114,7 +114,7 @@ def test_curves_by_hand():
     [
         ({"a": [0.0, 0.5], "b": [1, 1], "y": [1, 1]}, {"probabilities": "a,b"}, "Reliability"),
         ({"a": [1.0], "y": [1.0]}, {"points": "a,"}, "Leaderboard"),
-        ({"a": np.ones(200), "b": np.arange(200), "y": 1}, {"points": "a,b"}, "Scores by row"),
+        ({"a": np.ones(200), "b": np.arange(200), "y": 1}, {"points": "a,b"}, "Scores by forecast"),
     ],
 )
 def test_tables_without_dates_and_with_perfect_or_infinite_scores(

@@ -171,10 +171,11 @@ def _by_range(means: _Means, deviations: _Deviations, errors: np.ndarray) -> lis
 def _by_max(means: _Means, deviations: _Deviations) -> list[_Step]:
     left, steps = list(range(len(means))), []
     while len(left) > 1:
-        against_mean = deviations[left] - deviations[left].mean(axis=0)
-        errors = np.sqrt(np.mean(against_mean**2, axis=1))
+        against_mean = deviations[left]
+        against_mean -= against_mean.mean(axis=0)
+        errors = np.sqrt(np.vecdot(against_mean, against_mean) / deviations.shape[1])
         errors[errors <= 1e-12 * errors.max()] = np.inf  # a model that is the mean of the others
         statistics = (means[left] - means[left].mean()) / errors
-        resampled = (against_mean / errors[:, None]).max(axis=0)
-        steps.append((left.pop(statistics.argmax()), statistics.max(), resampled))
+        against_mean *= 1 / errors[:, None]
+        steps.append((left.pop(statistics.argmax()), statistics.max(), against_mean.max(axis=0)))
     return steps
