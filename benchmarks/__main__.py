@@ -34,6 +34,7 @@ GROUPS = (
     "batches",
     "tables",
     "diagnostics",
+    "comparisons",
     "start_up",
 )
 _QUICK_CALLS = ("jit", "grad", "numpy", "small numpy")
