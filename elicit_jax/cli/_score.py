@@ -1,10 +1,12 @@
 """`elicit score`: its options, and the leaderboard of a hub or table."""
 
+import functools
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from .._extras import MissingExtraError
 from ._gridded import GridOptions, is_gridded, refuse_for_grids, score_gridded
 from ._groups import with_options
 from ._output import Format, fail, write_leaderboard
@@ -34,23 +36,34 @@ def score(
         Path | None,
         typer.Option(metavar="FILE", help="Write each forecast's scores, as .csv or .parquet."),
     ] = None,
+    report: Annotated[
+        Path | None, typer.Option(metavar="FILE.html", help="Write a page of tables and plots.")
+    ] = None,
     form: Annotated[Format, typer.Option("--format", case_sensitive=False)] = Format.TABLE,
 ) -> None:
     """Score the forecasts in a hub, a table or a gridded file, and print a leaderboard."""
     from .. import tables
 
     if is_gridded(path):
-        refuse_for_grids(baseline=baseline)
+        refuse_for_grids(baseline=baseline, report=report)
         return score_gridded(path, reading, grid, by or [], out, form)
     grid.refuse_for_tables()
+    page = None
     try:
         if out is not None:
             tables.check_destination(out, path, reading["truth"])
+        if report is not None:  # before the work, so that a missing extra or a bad name costs none
+            from ..report import check_name, write_report
+
+            check_name(report)
+            page = functools.partial(write_report, path=report, baseline=baseline)
         scored = read_scores(path, reading)
         board = tables.leaderboard(scored, baseline=baseline, by=by or ())
         if out is not None:
             tables.write_scores(scored.scores, out)
-    except tables.InputError as error:
+        if page is not None:
+            page(scored)
+    except (tables.InputError, MissingExtraError) as error:
         fail(error)
     write_leaderboard(board, form)
     finish(scored)

@@ -32,15 +32,19 @@ def write_report(
     Raises `tables.InputError` for an unknown baseline, or a file that cannot be written.
     """
     path = Path(path)
-    # Any other name could be that of the user's data.
-    if path.suffix.lower() not in (".html", ".htm"):
-        raise InputError(path, "the name of a report must end in .html.")
+    check_name(path)
     page = _render(scored, baseline)
     try:
         with written_whole(path) as temporary:
             temporary.write_text(page, encoding="utf-8")
     except OSError as error:
         raise InputError(path, f"cannot be written: {error.strerror or error}.") from error
+
+
+def check_name(path: Path) -> None:
+    # Any other name could be that of the user's data.
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise InputError(path, "the name of a report must end in .html.")
 
 
 def _render(scored: ScoredHub, baseline: str | None) -> str:
