@@ -74,11 +74,24 @@ def workloads(_rng: np.random.Generator) -> Iterator[Workload]:
     yield from _of_normals()
     covariance = np.eye(8, dtype="f") + np.float32(0.5)
     yield Workload(
-        "log_score, multivariate normal",
-        100_000,
+        "log_score, multivariate normal, one covariance",
+        30_000,
         standard_normal((8,), (8,)),
         lambda loc, y: ej.log_score(ej.MultivariateNormal(loc, covariance), y),
         by_hand(lambda loc, y: -jax.scipy.stats.multivariate_normal.logpdf(y, loc, covariance)),
+    )
+
+    def with_covariances(rng: np.random.Generator, n: int) -> tuple[np.ndarray, ...]:
+        return *standard_normal((8,), (8,))(rng, n), covariance * rng.uniform(
+            1, 2, (n, 1, 1)
+        ).astype("f")
+
+    yield Workload(
+        "log_score, multivariate normal",
+        30_000,
+        with_covariances,
+        lambda loc, y, each: ej.log_score(ej.MultivariateNormal(loc, each), y),
+        by_hand(lambda loc, y, each: -jax.scipy.stats.multivariate_normal.logpdf(y, loc, each)),
     )
     yield Workload(
         "log_score, kernel density",

@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import elicit_jax as ej
-from elicit_jax.contract import _host, _windows
+from elicit_jax.contract import _chunks, _host
 
 
 @pytest.mark.parametrize(
@@ -85,7 +85,7 @@ def test_chunks_cover_any_layout(batch, monkeypatch):
     scores = (ej.quantile_score, ej.wis_parts)
     want = [score(forecast, outcome, where=keep) for score in scores]
     monkeypatch.setattr(_host, "CHUNK_BYTES", 8 << 10)
-    monkeypatch.setattr(_windows, "_spare_memory", [])
+    monkeypatch.setattr(_chunks, "_spare_memory", [])
     for score, expected in zip(scores, want, strict=True):
         assert_allclose(score(forecast, outcome, where=keep), expected, rtol=1e-12)
 
@@ -93,10 +93,10 @@ def test_chunks_cover_any_layout(batch, monkeypatch):
 @pytest.mark.parametrize("members_first", [False, True])
 def test_chunks_start_anywhere_in_memory(members_first, monkeypatch):
     monkeypatch.setattr(_host, "CHUNK_BYTES", 8 << 10)
-    memory = np.random.default_rng(0).normal(size=3000).astype(np.float32)
+    memory = np.random.default_rng(0).normal(size=5000).astype(np.float32)
     for offset in range(17):
-        members, outcome = memory[offset:][: 4 * 256 * 2], memory[2 * offset :][:1024]
-        members = members.reshape(2, 1024).T if members_first else members.reshape(1024, 2)
+        members, outcome = memory[offset:][:4096], memory[2 * offset :][:2048]
+        members = members.reshape(2, 2048).T if members_first else members.reshape(2048, 2)
         want = np.maximum(members - outcome[:, None], outcome[:, None] - members) / 2
         got = ej.quantile_score(ej.Quantiles(members, [0.25, 0.75]), outcome)
         assert_allclose(got - (members - outcome[:, None]) * [0.25, -0.25], want, atol=1e-6)
@@ -118,10 +118,10 @@ def test_first_bad_index_is_named_among_missing_data():
 
 
 def test_new_lengths_rarely_compile():
-    before = _host._run_on_windows._cache_size()
+    before = _host._run_on_leaves._cache_size()
     for n in range(2, 3000, 37):
         ej.crps(ej.Normal(np.zeros(n), np.ones(n)), np.zeros(n))
-    assert _host._run_on_windows._cache_size() - before <= 4
+    assert _host._run_on_leaves._cache_size() - before <= 4
 
 
 def test_results_do_not_share_memory():

@@ -1,22 +1,31 @@
 """Scoring NumPy data: in chunks that stay in cache, padded to a few lengths that compile once."""
 
 import functools
-import itertools
 import math
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from ..forecasts import Data, Shape, shape_of
 from ..kernels import THREADS, in_threads
 from ..numerics import fresh_view
+from ._chunks import (
+    CHUNK_BYTES,
+    MOST_THREADS,
+    Index,
+    Source,
+    blocks,
+    borrowed_buffers,
+    fill,
+    flattens,
+)
 from ._formula import Program
 from ._traced import Arguments, run
 from ._violations import raise_if_invalid
-from ._windows import CHUNK_BYTES, MOST_THREADS, Index, Layout, Source, borrowed_buffers, fill
 
 _SMALLEST_CHUNK_BYTES = 8 << 10
 _WORTH_A_THREAD = {False: 1 << 20, True: 1 << 17}  # bytes, by whether the formulas are long
@@ -39,9 +48,9 @@ def run_on_host(
 
     # x64 keeps float64 and int64 whole. It is local to this thread, and leaves float32 alone.
     with jax.enable_x64(True):
-        score = functools.partial(_run_on_windows, program, structure, option_arrays)
+        score = functools.partial(_run_on_leaves, program, structure, option_arrays)
         if math.prod(batch) <= 1:
-            result = jax.tree.map(np.array, score((None,) * len(leaves), leaves, None))
+            result = jax.tree.map(np.array, score(leaves))
             has_nan = _has_nan(result)
         else:
             is_long = bool(program.formula.accepts) and arguments[0].has_long_formulas
@@ -52,19 +61,21 @@ def run_on_host(
     return jax.tree.map(lambda scores: scores[()], result) if not batch else result
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1, 3))
-def _run_on_windows(
+@functools.partial(jax.jit, static_argnums=(0, 1, 4, 5, 6))
+def _run_on_leaves(
     program: Program,
     structure: Any,
     option_arrays: list[Data],
-    layouts: tuple[Layout | None, ...],
-    windows: list[Data],
-    starts: Any,
+    leaves: list[Data],
+    transposed: tuple[int, ...] = (),
+    repeated: tuple[int, ...] = (),
+    rows: int = 0,
 ) -> Any:
-    *arguments, where = structure.unflatten(
-        layout.chunk_in(window, starts[i]) if layout else window
-        for i, (layout, window) in enumerate(zip(layouts, windows, strict=True))
-    )
+    """The leaves in `repeated` hold one case, which stands for all the rows."""
+    leaves = [leaf.T if i in transposed else leaf for i, leaf in enumerate(leaves)]
+    for i in repeated:
+        leaves[i] = jnp.broadcast_to(leaves[i], (rows, *leaves[i].shape))
+    *arguments, where = structure.unflatten(leaves)
     return run(program, option_arrays, tuple(arguments), where)
 
 
@@ -84,28 +95,35 @@ def _in_chunks(
     row_bytes = sum(leaves[i].itemsize * math.prod(event) for i, event in batched.items())
     n = math.prod(batch)
     # Several chunks occupy the threads, and waste less on padding. Each costs a call.
-    share = max(n // 8, least_bytes // row_bytes)
+    share = max(n // 16, least_bytes // row_bytes)
     at_once = max(n, _SMALLEST_CHUNK_BYTES // row_bytes)
     rows = _power_of_two(min(CHUNK_BYTES // 2 // row_bytes, share, at_once))
     if n <= rows:
         padded = {i: _padded(leaves[i], batch, event, rows) for i, event in batched.items()}
         chunk = [padded.get(i, leaf) for i, leaf in enumerate(leaves)]
-        result = jax.tree.map(np.array, _cut(score((None,) * len(leaves), chunk, None), batch))
+        result = jax.tree.map(np.array, _cut(score(chunk), batch))
         return result, _has_nan(result)
 
     whole = {i: np.broadcast_to(leaves[i], batch + event) for i, event in batched.items()}
-    flat = batch if any(not _flattens(a, len(batch)) for a in whole.values()) else (n,)
-    sources = {i: Source(whole[i].reshape(flat + e), e, rows) for i, e in batched.items()}
-    layouts = tuple(sources[i].layout if i in sources else None for i in range(len(leaves)))
-    blocks = iter(list(_blocks(flat, rows)))
+    flat = batch if any(not flattens(a, len(batch)) for a in whole.values()) else (n,)
+    repeated = tuple(i for i, array in whole.items() if not any(array.strides[: len(batch)]))
+    leaves = [whole[i][(0,) * len(batch)] if i in repeated else a for i, a in enumerate(leaves)]
+    sources = {
+        i: Source(whole[i].reshape(flat + event), event, rows)
+        for i, event in batched.items()
+        if i not in repeated
+    }
+    transposed = tuple(i for i, source in sources.items() if source.is_transposed)
+    remaining = iter(list(blocks(flat, rows, [source.array for source in sources.values()])))
     device = jax.config.jax_default_device  # pyright: ignore[reportAttributeAccessIssue]
     lock, results, found_nan = threading.Lock(), [], threading.Event()
 
     def score_block(buffers: dict[int, np.ndarray], index: Index, shape: Shape) -> None:
-        windows, starts = list(leaves), np.zeros(len(leaves), np.int32)
-        for i, source in sources.items():
-            windows[i], starts[i] = source.window(index, shape, buffers[i])
-        scores = _cut(score(layouts, windows, starts), shape)
+        chunk = [
+            sources[i].chunk(index, shape, buffers[i]) if i in sources else leaf
+            for i, leaf in enumerate(leaves)
+        ]
+        scores = _cut(score(chunk, transposed, repeated, rows), shape)
         with lock:
             if not results:
                 results.append(jax.tree.map(functools.partial(_widened, shape, flat), scores))
@@ -116,7 +134,7 @@ def _in_chunks(
 
     def work() -> None:
         with jax.enable_x64(True), jax.default_device(device), borrowed_buffers(sources) as buffers:
-            for block in blocks:
+            for block in remaining:
                 score_block(buffers, *block)
 
     # One thread more than the cores keeps them busy while another waits for its result.
@@ -136,24 +154,8 @@ def _cut(scores: Any, shape: Shape) -> Any:
     return jax.tree.map(lambda s: np.asarray(s)[:count].reshape(shape + s.shape[1:]), scores)
 
 
-def _flattens(array: np.ndarray, ndim: int) -> bool:
-    """Whether its first axes make one without a copy."""
-    axes = [own for own in zip(array.shape[:ndim], array.strides, strict=False) if own[0] > 1]
-    return all(outer == size * inner for (_, outer), (size, inner) in itertools.pairwise(axes))
-
-
 def _widened(shape: Shape, batch: Shape, scores: np.ndarray) -> np.ndarray:
     return np.empty(batch + scores.shape[len(shape) :], scores.dtype)
-
-
-def _blocks(batch: Shape, rows: int) -> Iterator[tuple[Index, Shape]]:
-    """Cut the batch into blocks of at most `rows` cases."""
-    axis = next(i for i in range(len(batch)) if math.prod(batch[i + 1 :]) <= rows)
-    inner = batch[axis + 1 :]
-    step = rows // math.prod(inner)
-    for outer in np.ndindex(batch[:axis]):
-        for first in range(0, batch[axis], step):
-            yield (*outer, slice(first, first + step)), (min(step, batch[axis] - first), *inner)
 
 
 def _power_of_two(at_least: int) -> int:

@@ -18,6 +18,7 @@ from ._plain_pairs import mean_distance as mean_distance
 from ._plain_pairs import pair_score as pair_score
 from ._row_sum import row_max as row_max
 from ._row_sum import row_sum as row_sum
+from ._row_sum import running_sum as running_sum
 from ._threads import THREADS as THREADS
 from ._threads import in_threads as in_threads
 from ._threads import vectorised as vectorised

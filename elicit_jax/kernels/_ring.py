@@ -15,6 +15,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
+from ..numerics.special import one_minus_exp
 from ._plain_pairs import heaviest_member, raw_power, score_from_sums
 
 Flat = Float[Array, "*rows places_by_cases"]
@@ -98,7 +99,7 @@ def _over_rows(term: Callable[..., Any], *arrays: Flat) -> Any:
 def distance_and_slope(squares: Array, gaussian: bool) -> tuple[Array, Array]:
     """A distance from its squared Euclidean length, and what multiplies the gap in its gradient."""
     if gaussian:
-        return -jnp.expm1(-squares / 2), jnp.exp(-squares / 2)
+        return one_minus_exp(-squares / 2), jnp.exp(-squares / 2)
     length = jnp.sqrt(squares)
     # A test of `squares` would be computed anew for each coordinate.
     return length, jnp.where(length == 0, 0, 1 / length)

@@ -143,6 +143,9 @@ def split_for_threads(form: Form, remainder_form: Form) -> Form:
     @on_flat_rows
     def split(*arrays: Array, **static: Hashable) -> Sequence[Array]:
         head, tail = (functools.partial(f, **static) for f in (form, remainder_form))
-        return in_even_parts(head, tail, *arrays)
+        outputs = in_even_parts(head, tail, *arrays)
+        # Two long forms in one fusion would pass XLA's limit on it, and fall into many loops.
+        is_long = arrays[0].shape[-1] > 24
+        return jax.lax.optimization_barrier(outputs) if is_long else outputs
 
     return split

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
+from ..numerics import einsum
 from ._plain import PerRow, Rows
 from ._row_kernel import Form, RowKernel, Target, split_for_threads
 from ._unrolled import columns
@@ -80,6 +81,15 @@ def _column_by_column(term: Term, constants: Constants, rows: Rows, *per_row: Pe
 
     each = (jnp.moveaxis(rows, -1, 0), *(np.asarray(c, rows.dtype) for c in constants))
     return jax.lax.scan(add, jnp.zeros_like(per_row[0]) + jnp.zeros_like(rows[..., 0]), each)[0]
+
+
+def running_sum(rows: Rows, reverse: bool = False) -> Rows:
+    """`cumsum` along finite rows. In a short one, a NaN reaches every entry."""
+    k = rows.shape[-1]
+    if k > _LONGEST_UNROLLED_ROW:
+        return jax.lax.cumsum(rows, rows.ndim - 1, reverse)
+    triangle = np.tri(k, dtype=rows.dtype)
+    return einsum("...i,ij->...j", rows, triangle if reverse else triangle.T)
 
 
 def _plain_max(rows: Rows, _like: PerRow) -> list[PerRow]:

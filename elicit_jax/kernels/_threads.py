@@ -9,6 +9,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jaxtyping import Array
 
 THREADS = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
@@ -41,11 +42,23 @@ def in_even_parts(head: Callable[..., Any], tail: Callable[..., Any], *trees: An
     cut = n - n % math.lcm(THREADS, 4)  # XLA gives mid-sized work to fewer threads than it has
     if n < 256 or cut in (0, n):
         return head(*trees)
-    parts = [
-        function(*jax.tree.map(lambda leaf, rows=rows: leaf[rows] if leaf.ndim else leaf, trees))
-        for function, rows in ((head, slice(cut)), (tail, slice(cut, n)))
-    ]
-    return jax.tree.map(lambda *both: jnp.concatenate(both), *jax.lax.optimization_barrier(parts))
+    leaves, structure = jax.tree.flatten(trees)
+    halves = [_split(leaf, cut) if leaf.ndim else (leaf, leaf) for leaf in leaves]
+    heads, tails = map(structure.unflatten, zip(*halves, strict=True))
+    parts = jax.lax.optimization_barrier([head(*heads), tail(*tails)])
+    return jax.tree.map(lambda *both: jnp.concatenate(both), *parts)
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
+def _split(array: Array, cut: int) -> tuple[Array, Array]:
+    return array[:cut], array[cut:]
+
+
+@_split.defjvp
+def _split_jvp(cut: int, primals: tuple[Array], tangents: tuple[Array]) -> Any:
+    """So a gradient is joined from finished parts too, where slices would pad and add them."""
+    parts = jax.lax.split(*tangents, (cut, len(*primals) - cut))
+    return _split(*primals, cut), tuple(jax.lax.optimization_barrier(parts))
 
 
 def vectorised(function: Callable[..., Any], *trees: Any) -> Any:

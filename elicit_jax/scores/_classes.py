@@ -1,5 +1,6 @@
 """Named scores of classes: of `Categorical` and `Bernoulli` forecasts, and of ensembles' events."""
 
+import functools
 from typing import Any
 
 import jax
@@ -8,7 +9,7 @@ from jaxtyping import Array
 
 from ..contract import Formula, check_pairing, score_cases
 from ..forecasts import Bernoulli, ClassForecast, Data, Ensemble
-from ..kernels import row_sum
+from ..kernels import row_sum, running_sum
 from ..numerics import differs, divide, exceeds
 from ._events import event_options, event_requirements, event_score
 
@@ -94,7 +95,7 @@ def _rps(forecast: ClassForecast | Ensemble, outcome: Array, *options: Any) -> A
         return score / len(thresholds) if normalise else score
     if isinstance(forecast, Bernoulli):
         return _brier(forecast, outcome)
-    cumulative = jnp.cumsum(forecast.class_probs(), axis=-1)
+    cumulative = running_sum(forecast.class_probs())
     k = cumulative.shape[-1]
     score = row_sum(_squared_step_miss, cumulative, outcome, range(k))
     return score / max(k - 1, 1) if normalise else score
@@ -106,39 +107,43 @@ def _squared_step_miss(cumulative: Array, outcome: Array, label: Array) -> Array
 
 def _ranked_log(forecast: ClassForecast, outcome: Array) -> Array:
     probs, logs = forecast.class_probs(), forecast.class_log_probs()
-    below, above = _costs_from_probs(probs) if logs is None else _costs_from_logs(logs)
-    # The score of every class, so that one forecast is not copied for each of many outcomes.
+    if logs is None:
+        cost, (below, above) = _cost_from_probs, _sides(running_sum, probs)
+    else:
+        logs = jnp.where(logs == -jnp.inf, _lowest(logs), logs)
+        cost, (below, above) = (
+            _cost_from_logs,
+            _sides(functools.partial(jax.lax.cumlogsumexp, axis=logs.ndim - 1), logs),
+        )
     zeros, axis = 0 * probs.sum(-1, keepdims=True), probs.ndim - 1
-    later = jax.lax.cumsum(jnp.concatenate([below, zeros], axis), axis, reverse=True)
-    earlier = jax.lax.cumsum(jnp.concatenate([zeros, above], axis), axis)
+    if outcome.size <= zeros.size:
+        is_above = outcome[..., None] > jnp.arange(below.shape[-1], dtype=outcome.dtype)
+        hit, miss = jnp.where(is_above, above, below), jnp.where(is_above, below, above)
+        return cost(hit, miss).sum(-1) + zeros[..., 0]
+    # The score of every class, so that one forecast is not copied for each of many outcomes.
+    later = jax.lax.cumsum(jnp.concatenate([cost(below, above), zeros], axis), axis, reverse=True)
+    earlier = jax.lax.cumsum(jnp.concatenate([zeros, cost(above, below)], axis), axis)
     return forecast.at_outcome(earlier + later, outcome)
 
 
 def _sides(running: Any, per_class: Array) -> tuple[Array, Array]:
     """A running total on each side of each cut. Neither is a complement, which would round."""
-    axis = per_class.ndim - 1
-    return running(per_class, axis)[..., :-1], running(per_class, axis, reverse=True)[..., 1:]
+    return running(per_class)[..., :-1], running(per_class, reverse=True)[..., 1:]
 
 
-def _costs_from_probs(probs: Array) -> tuple[Array, Array]:
-    """The log score of each cut, if the outcome is below it and if it is above."""
-
-    def cost(hit: Array, miss: Array) -> Array:
-        odds = divide(miss, jnp.where(hit == 0, 1, hit))
-        return jnp.where(hit == 0, jnp.inf, jnp.log1p(odds))
-
-    below, above = _sides(jax.lax.cumsum, probs)
-    return cost(below, above), cost(above, below)
+def _cost_from_probs(hit: Array, miss: Array) -> Array:
+    """The log score of a cut, from the probabilities of the outcome's side and of the other."""
+    odds = jnp.where(hit == 0, jnp.inf, divide(miss, jnp.where(hit == 0, 1, hit)))
+    return jnp.log1p(jax.lax.optimization_barrier(odds))  # in a loop of its own it is vectorised
 
 
-def _costs_from_logs(logs: Array) -> tuple[Array, Array]:
-    lowest = jnp.finfo(logs.dtype).min  # stands in for -inf, whose derivatives would be NaN
+def _cost_from_logs(hit: Array, miss: Array) -> Array:
+    return jnp.where(hit == _lowest(hit), jnp.inf, jax.nn.softplus(miss - hit))
 
-    def cost(hit: Array, miss: Array) -> Array:
-        return jnp.where(hit == lowest, jnp.inf, jax.nn.softplus(miss - hit))
 
-    below, above = _sides(jax.lax.cumlogsumexp, jnp.where(logs == -jnp.inf, lowest, logs))
-    return cost(below, above), cost(above, below)
+def _lowest(logs: Array) -> Any:
+    """It stands in for -inf, whose derivatives would be NaN."""
+    return jnp.finfo(logs.dtype).min
 
 
 _BRIER = Formula("brier_score", _brier, (ClassForecast, Ensemble), event_requirements)

@@ -56,7 +56,7 @@ class EmpiricalLaw:
         So a large mean cannot cancel, and no power leaves the floating range.
         """
         anchor = self.anchor()
-        offset, unit = self.offset(anchor), jax.lax.stop_gradient(self.sum(_reach, anchor))
+        offset, unit = self.offset(anchor), jax.lax.stop_gradient(self.sum(_reach, -anchor))
         centre = jax.lax.stop_gradient(anchor + offset)
         offset -= centre - anchor  # what rounding took from the mean
         unit = jnp.where(unit == 0, 1, jnp.minimum(unit, jnp.finfo(unit.dtype).max / 8))
@@ -103,10 +103,10 @@ def _offset(member: Array, point: Array, weight: Array) -> Array:
     return weight * (member - point)
 
 
-def _reach(member: Array, point: Array, weight: Array) -> Array:
+def _reach(member: Array, minus_point: Array, weight: Array) -> Array:
     """In units of its sum, a light member far out has a third moment that stays in range."""
-    # Not `member - point`: XLA would store a term that two sums share.
-    return jnp.sqrt(weight) * jnp.abs(point - member)
+    # Not `member - point`: XLA would store what two sums share, even a broadcast.
+    return jnp.sqrt(weight) * jnp.abs(member + minus_point)
 
 
 def _power(order: int, member: Array, *per_case: Array) -> Array:

@@ -12,8 +12,6 @@ from ._empirical import EmpiricalLaw
 from ._estimators import ensembles_only, fair_requirements, fairness_of
 from ._weighting import as_option
 
-_UNROLLED_THRESHOLDS = 4  # terciles and quintiles; a loop runs on one thread
-
 
 def event_options(
     name: str, forecast: Any, option: str, thresholds: Data | None, estimator: Any, nan_policy: str
@@ -59,7 +57,7 @@ def event_score(
         return jnp.where(outcome > threshold, below, above) ** 2 - excess * above * below
 
     thresholds = jnp.atleast_1d(jnp.asarray(thresholds, outcome.dtype))
-    if len(thresholds) <= _UNROLLED_THRESHOLDS:
-        return sum(map(term, thresholds[1:]), term(thresholds[0]))
+    if len(thresholds) == 1:
+        return term(thresholds[0])
     zeros = jnp.zeros_like(forecast.members[..., 0]) + jnp.zeros_like(outcome)
     return jax.lax.scan(lambda total, own: (total + term(own), None), zeros, thresholds)[0]

@@ -13,6 +13,7 @@ from ._elementary import log1mexp as log1mexp
 from ._elementary import log1p_ratio as log1p_ratio
 from ._elementary import log_add as log_add
 from ._elementary import log_or_least as log_or_least
+from ._elementary import one_minus_exp as one_minus_exp
 from ._elementary import power_series as power_series
 from ._elementary import times_log as times_log
 from ._gamma import log_beta as log_beta

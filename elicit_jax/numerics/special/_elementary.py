@@ -24,8 +24,16 @@ def power_series(x: Array, coefficient: Callable[[int], float], radius: float) -
 
 def expm1_ratio(x: Array) -> Array:
     """`(e^x - 1) / x`."""
-    series = power_series(x, lambda n: 1 / math.factorial(n + 1), 0.5)
-    return jnp.where(jnp.abs(x) < 0.5, series, (jnp.exp(x) - 1) * (1 / x))
+    return jnp.where(jnp.abs(x) < 0.5, _expm1_series(x), (jnp.exp(x) - 1) * (1 / x))
+
+
+def one_minus_exp(x: Array) -> Array:
+    """`-expm1(x)`, which XLA computes several times more slowly."""
+    return jnp.where(jnp.abs(x) < 0.5, -x * _expm1_series(x), 1 - jnp.exp(x))
+
+
+def _expm1_series(x: Array) -> Array:
+    return power_series(x, lambda n: 1 / math.factorial(n + 1), 0.5)
 
 
 def log1p_ratio(x: Array) -> Array:
