@@ -1,5 +1,6 @@
 """What is paid once: the import, a command's start, and compiling for new batch lengths."""
 
+import compileall
 import functools
 import subprocess
 import sys
@@ -11,11 +12,17 @@ import numpy as np
 
 import elicit_jax as ej
 
-from .jobs import Job, unprepared
+from .jobs import Job
 
 
 def _python(*arguments: str) -> None:
     subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
+
+
+def _as_installed(*_: object) -> tuple[()]:
+    """With bytecode, which an installer writes and a clone may lack."""
+    compileall.compile_dir(Path(ej.__file__).parent, quiet=1)
+    return ()
 
 
 def _at_many_lengths(members: np.ndarray, lengths: np.ndarray) -> None:
@@ -27,7 +34,7 @@ def _at_many_lengths(members: np.ndarray, lengths: np.ndarray) -> None:
 def jobs(scale: float) -> Iterator[Job]:
     yield Job(
         "import elicit_jax",
-        unprepared,
+        _as_installed,
         functools.partial(_python, "-c", "import elicit_jax"),
         {"import equinox": functools.partial(_python, "-c", "import equinox")},
         target=1 / 1.3,
@@ -44,4 +51,4 @@ def jobs(scale: float) -> Iterator[Job]:
 def command(hub: Path) -> Job:
     """The first call may fill the command's cache of compiled programs; the later ones are warm."""
     run = functools.partial(_python, "-m", "elicit_jax", "score", str(hub))
-    return Job(f"elicit score {hub.name}", unprepared, run, limit_seconds=3)
+    return Job(f"elicit score {hub.name}", _as_installed, run, limit_seconds=3)
