@@ -285,3 +285,8 @@ def test_masked_members_stay_out_of_a_kernel_density():
     )(members)
     assert np.isfinite(slope[0]).all()
     assert_array_equal(slope[1:], 0)
+
+
+def test_variance_of_a_count_has_a_slope_where_it_is_zero():
+    assert jax.grad(lambda rate: ej.Poisson(rate).variance())(0.0) == 1
+    assert jax.grad(lambda prob: ej.Binomial(5, prob).variance())(1.0) == -5

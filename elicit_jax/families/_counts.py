@@ -63,6 +63,9 @@ class Counts(Family):
         mean, variance = self._mean_and_variance()
         return outcome - mean, jnp.sqrt(variance) + jnp.zeros_like(outcome)
 
+    def _variance(self, zero: Batch) -> Batch:
+        return self._mean_and_variance()[1] + zero  # its root has no slope at 0
+
 
 class ClosedFormCounts(Counts):
     """One whose tails are an incomplete gamma or beta function."""

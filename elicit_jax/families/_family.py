@@ -151,6 +151,9 @@ class Family(Forecast):
         """The same law, in a form that has done what many evaluations of its tails would repeat."""
         return self
 
+    def _variance(self, zero: Batch) -> Batch:
+        return self._error_and_spread(zero)[1] ** 2
+
     def _moved(self, origin: Batch) -> Self | None:
         """The law of `X - origin`, if that is of this family."""
         return None
@@ -224,7 +227,7 @@ def _mean(family: Family, zero: Batch) -> Batch:
 @per_case
 def _variance(family: Family, zero: Batch) -> Batch:
     below, above = _lacks_moment(family, 2)
-    return jnp.where(below | above, jnp.inf, family._error_and_spread(zero)[1] ** 2)
+    return jnp.where(below | above, jnp.inf, family._variance(zero))
 
 
 _CDF = Formula("cdf", _cdf, (Family,))
