@@ -225,10 +225,10 @@ def test_a_broken_file_costs_only_its_own_forecasts(run):
 def test_python_warns_of_a_broken_file_and_lists_it(make_hub):
     hub = make_hub({BETA_FILE: BETA.replace("0.5,4", "0.5,four")})
     with pytest.warns(ej.tables.SkippedFileWarning, match="1-beta.csv, row 3"):
-        (error,) = ej.tables.score_forecasts(hub).skipped
+        (error,) = ej.tables.score_forecasts(path=hub).skipped
     assert (error.file, error.row) == (hub / BETA_FILE, 3)
     with pytest.warns(ej.tables.SkippedFileWarning, match="1-beta.csv, row 3"):
-        assert set(ej.tables.score(hub)["model"]) == {"alpha"}
+        assert set(ej.tables.score(path=hub)["model"]) == {"alpha"}
 
 
 def test_a_reader_that_dies_costs_one_file(run, monkeypatch, tmp_path):
@@ -465,3 +465,24 @@ def test_levels_widened_from_float32_are_the_same_levels(run):
     narrow, wide = (BETA.replace("0.25", level) for level in ["0.1", "0.10000000149011612"])
     result = run({ALPHA_FILE: narrow, BETA_FILE: wide})
     assert result.stderr.endswith("Scored 2 forecasts, left 0 unscored.\n")
+
+
+def test_a_report_names_files_without_their_local_folders(run, tmp_path):
+    pytest.importorskip("jinja2")
+    (tmp_path / "truth.csv").write_text("origin,disease,oracle_value\n2025-01-11,cases,3\n")
+    changes = {
+        ALPHA_FILE: ALPHA.replace(",NA,1,", ",XX,1,").replace("c,4", "c,NA"),
+        "model-output/beta/2.csv": BETA,
+        "model-output/beta/3.xlsx": "",
+        "model-output/beta/4.csv": HEADER,
+    }
+    result = run(changes, "--truth", tmp_path / "truth.csv", "--report", tmp_path / "page.html")
+    assert rows_of(result, exit_code=1)["alpha", "quantile", "cases"]["n"] == 2
+    for text in (result.stderr, (tmp_path / "page.html").read_text("utf-8")):
+        assert tmp_path.parent.name not in text
+        assert "in truth.csv, matched" in text
+        assert (
+            "Skipped model-output/beta/2.csv, row 2: it repeats the forecast in row 2 of 1-beta"
+            in text
+        )
+        assert "(in model-output/alpha/1-alpha.csv)" in text

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import polars as pl
 
 from ._columns import FILE, MODEL, TYPE, UNLISTED, distinct
-from ._errors import InputError
+from ._errors import InputError, short_name
 from ._options import Options
 from ._result import of_target, place_of
 from .layouts import Source
@@ -29,7 +29,7 @@ def reject_shared_outcomes(scored: pl.DataFrame, source: Source) -> None:
 def cautions(scored: pl.DataFrame, source: Source, options: Options) -> Iterator[str]:
     unlisted = scored.drop_nulls(UNLISTED).sort(UNLISTED)
     for (fault,), group in unlisted.group_by(UNLISTED, maintain_order=True):
-        count = f"{group.height:,}{place_of(group[FILE].cast(pl.String))}"
+        count = f"{group.height:,}{place_of(group[FILE], source.path)}"
         yield f"Forecasts scored as tasks of their own, with {fault}: {count}."
     if CROSSES in scored.columns and (crossing := scored[CROSSES].sum()):
         treatment = "sorted" if options.sort_quantiles else "scored as given"
@@ -68,10 +68,11 @@ def _difference(kind: str, group: pl.DataFrame, options: Options) -> str | None:
 def _outcomes_in_common(scored: pl.DataFrame, source: Source) -> Iterator[str]:
     """Forecasts from several dates share an outcome, but those for several places should not."""
     tasks, truth = source.tasks, source.truth
+    file = short_name(truth.path, source.path)
     expected = {*truth.ids, *tasks.target_ids, tasks.horizon_id}
     if tasks.date_id != tasks.target_date_id and expected & {tasks.target_date_id}:
         expected.add(tasks.date_id)
     keys = [name for name in tasks.ids if name in expected]
     for name in (name for name in tasks.ids if name not in expected):
         if scored.n_unique([*keys, name]) > scored.n_unique(keys):
-            yield f"{truth.path} has no `{name}`, so forecasts that differ in it share outcomes."
+            yield f"{file} has no `{name}`, so forecasts that differ in it share outcomes."

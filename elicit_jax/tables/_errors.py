@@ -1,7 +1,8 @@
 """The one error for a file or an option that cannot be used."""
 
+import os
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import polars as pl
 
@@ -14,9 +15,15 @@ class InputError(ValueError):
     def __init__(self, file: Path | str, cause: str, row: int | None = None) -> None:
         super().__init__(file, cause, row)
         self.file, self.cause, self.row = file, cause, row
+        self._name = str(file)
+
+    def within(self, hub: Path) -> Self:
+        """The same error, whose message names the file from the hub's folder on."""
+        self._name = short_name(self.file, hub)
+        return self
 
     def __str__(self) -> str:
-        return f"{self.file}{'' if self.row is None else f', row {self.row}'}: {self.cause}"
+        return f"{self._name}{'' if self.row is None else f', row {self.row}'}: {self.cause}"
 
 
 class SkippedFileWarning(UserWarning):
@@ -31,6 +38,12 @@ class BadCell(ValueError):
         self.text, self.cause = text, cause
 
 
+def short_name(file: Path | str, source: Path) -> str:
+    """A file's place in the hub, or else its name. Accounts get published, and hold no more."""
+    path, source = Path(os.path.abspath(file)), Path(os.path.abspath(source))
+    return path.relative_to(source).as_posix() if source in path.parents else path.name
+
+
 def error_at(row: dict[str, Any], cause: str) -> InputError:
     return InputError(row[FILE], cause, row[ROW])
 
@@ -43,7 +56,9 @@ def first_where(table: pl.DataFrame, condition: pl.Expr | pl.Series) -> dict[str
 def repeat_error(
     row: dict[str, Any], other: dict[str, Any], keys: list[str], cause: str
 ) -> InputError:
-    place = f"row {other[ROW]}" + ("" if other[FILE] == row[FILE] else f" of {other[FILE]}")
+    place = f"row {other[ROW]}" + (
+        "" if other[FILE] == row[FILE] else f" of {Path(other[FILE]).name}"
+    )
     named = ", ".join(f"{key.lstrip('_')}={row[key]}" for key in keys if row[key] is not None)
     return error_at(row, f"{cause} {place} ({named}).")
 

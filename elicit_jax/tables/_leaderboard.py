@@ -22,8 +22,7 @@ _TASK = "__task"
 
 
 def score(
-    source: Any,
-    /,
+    path: Any,
     *,
     baseline: str | None = None,
     by: str | Sequence[str] = (),
@@ -36,8 +35,8 @@ def score(
     for the score of each forecast. The other options are those of `score_forecasts`.
     """
     if out is not None:
-        check_destination(out, source, options.get("truth"))
-    scored = score_quietly(source, Options(**options))
+        check_destination(out, path, options.get("truth"))
+    scored = score_quietly(path, Options(**options))
     board = leaderboard(scored, baseline=baseline, by=by)
     if out is not None:
         write_scores(scored.scores, out)

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import polars as pl
 
-from ._columns import REASON, TYPE
-from ._errors import InputError
+from ._columns import REASON, TYPE, distinct
+from ._errors import InputError, short_name
 
 NO_OUTCOME = "no outcome"
 NOT_COMMON = "a task that another model lacks"
@@ -50,7 +50,7 @@ class ScoredHub:
         for (reason, kind, *target), group in self.unscored.sort(keys).group_by(
             keys, maintain_order=True
         ):
-            place = "" if reason in (NO_OUTCOME, NOT_COMMON) else place_of(group["file"])
+            place = "" if reason in (NO_OUTCOME, NOT_COMMON) else place_of(group["file"], self.path)
             lines.append(f"  {group.height:,} {kind}{of_target(target)}: {reason}{place}")
         return [*lines, *self.cautions, *(f"Skipped {error}" for error in self.skipped)]
 
@@ -59,6 +59,7 @@ def of_target(target: list[object]) -> str:
     return f" of {' '.join(map(str, target))}" if target else ""
 
 
-def place_of(files: pl.Series) -> str:
+def place_of(files: pl.Series, source: Path) -> str:
     others = files.n_unique() - 1
-    return f" (in {files.min()}{f' and {others} more' if others else ''})"
+    first = short_name(min(distinct(files)), source)
+    return f" (in {first}{f' and {others} more' if others else ''})"

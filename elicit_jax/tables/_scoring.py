@@ -20,7 +20,7 @@ from .scorers import HITS, JOINT, POINTS
 _MOST_MODELS = 2_000  # relative skill compares all pairs
 
 
-def score_forecasts(source: Any, /, **options: Unpack[Keywords]) -> ScoredHub:
+def score_forecasts(path: Any, **options: Unpack[Keywords]) -> ScoredHub:
     """Score each forecast of a hubverse folder, a table file, or a Polars or pandas frame.
 
     **Arguments:**
@@ -41,7 +41,7 @@ def score_forecasts(source: Any, /, **options: Unpack[Keywords]) -> ScoredHub:
     Raises `InputError` for input that cannot be used. A hub's broken submissions give a
     `SkippedFileWarning` instead, and are listed in `.skipped`.
     """
-    scored = score_quietly(source, Options(**options))
+    scored = score_quietly(path, Options(**options))
     if scored.skipped:
         message = "\n".join(f"Skipped {error}" for error in scored.skipped)
         warnings.warn(message, SkippedFileWarning, stacklevel=2)

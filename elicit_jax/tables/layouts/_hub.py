@@ -9,7 +9,7 @@ import polars as pl
 
 from ...kernels import THREADS
 from .._columns import FILE, MODEL, ROW, TYPE, TYPE_ID, UNLISTED, VALUE, distinct, label
-from .._errors import InputError
+from .._errors import InputError, short_name
 from .._options import Options
 from .._tasks import Tasks
 from ..formats import SUFFIXES, Landmarks, Reader, Table
@@ -33,7 +33,8 @@ def open_hub(hub: Path, options: Options, reader: Reader) -> Source:
     date_column = _settings(hub, "target-data.json").get("date_col")
     truth = read_truth(*truth_table(outcomes, tasks, options, reader), tasks, options, date_column)
 
-    cautions = [f"Not read, being no table in a model's folder: {path}" for path in strays]
+    unread = "Not read, being no table in a model's folder"
+    cautions = [f"{unread}: {short_name(path, hub)}" for path in strays]
     skipped: list[InputError] = []
     landmarks = Landmarks(["value"], [*tasks.ids, TYPE, TYPE_ID])
     read_model = functools.partial(_read_model, reader, landmarks, tasks, ids_by_round)
@@ -44,8 +45,8 @@ def open_hub(hub: Path, options: Options, reader: Reader) -> Source:
             for first in range(0, len(models), threads):
                 some = models[first : first + threads]
                 for found, errors, empty in pool.map(read_model, some, [files[m] for m in some]):
-                    skipped.extend(errors)
-                    cautions.extend(f"No forecasts in {path}" for path in empty)
+                    skipped.extend(error.within(hub) for error in errors)
+                    cautions.extend(f"No forecasts in {short_name(path, hub)}" for path in empty)
                     if found is not None:
                         batch.append(found)
                         size += int(found[VALUE].list.len().sum())
@@ -53,7 +54,7 @@ def open_hub(hub: Path, options: Options, reader: Reader) -> Source:
                     yield pl.concat(batch).with_columns(_unlisted(tasks))
                     batch, size = [], 0
 
-    return Source(hub, tasks, truth, list(files), read, [truth.note], cautions, skipped)
+    return Source(hub, tasks, truth, list(files), read, [truth.note(hub)], cautions, skipped)
 
 
 def _settings(hub: Path, name: str) -> dict:

@@ -72,7 +72,7 @@ def open_table(source: Any, options: Options, reader: Reader) -> Source:
             cautions.append(f"Tasks whose binary outcome differs between models: {disputed:,}.")
     else:
         truth = read_truth(outcomes, column, tasks, options, as_text=as_text)
-        notes.append(truth.note)
+        notes.append(truth.note(table.path))
 
     def read(models: list[str]) -> list[pl.DataFrame]:
         return [forecasts.filter(pl.col(MODEL).is_in(models))]

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from .._columns import LEVEL, OUTCOME, TYPE, TYPE_ID, UNDER_OUTCOME, VALUE, distinct, label, recode
-from .._errors import error_at, first_where, reject_repeats
+from .._errors import error_at, first_where, reject_repeats, short_name
 from .._labels import is_missing, loosely
 from .._tasks import Tasks
 from ..formats import Table
@@ -23,7 +23,13 @@ class Truth:
     """The task ids that it is keyed on."""
     outcomes: dict[str, pl.DataFrame]
     """The task ids and `OUTCOME`, as a "number", a "category" and a "threshold"."""
-    note: str = ""
+    column: str
+    version: str | None = None
+
+    def note(self, source: Path) -> str:
+        file, ids = short_name(self.path, source), ", ".join(self.ids)
+        version = f", as of {self.version}" if self.version else ""
+        return f"Outcomes: `{self.column}` in {file}, matched on {ids}{version}."
 
     def attach(self, forecasts: pl.DataFrame, form: str) -> pl.DataFrame:
         """Add each forecast's `OUTCOME`, or null. Missing task ids match each other."""
@@ -90,7 +96,7 @@ def build_truth(path: Path, rows: pl.DataFrame, ids: list[str], column: str) -> 
         "category": categories.select(*ids, OUTCOME),
         "threshold": pl.concat(places).unique(ids, keep="first"),
     }
-    return Truth(path, ids, outcomes)
+    return Truth(path, ids, outcomes, column)
 
 
 def _cdf_bounds(rows: pl.DataFrame, ids: list[str]) -> pl.DataFrame:

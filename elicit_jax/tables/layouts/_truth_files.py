@@ -43,19 +43,19 @@ def read_truth(
         *(table.labels(own, tasks.vocabularies[n].respell).alias(n) for n, own in columns.items()),
         *read_outcomes(table, column, tasks, as_text),
     )
-    note = f"Outcomes: `{column}` in {table.path}, matched on {', '.join(ids)}"
+    version = None
     # In oracle output, `as_of` only records where the one version came from.
     if column != ORACLE_VALUE and _VERSION in table:
         rows = _newest(rows.with_columns(table.labels(_VERSION, _versions)), ids, options.as_of)
         if rows.is_empty():
             raise InputError(table.path, f"it has no version as of {options.as_of or 'any date'}.")
-        note += f", as of {rows[_VERSION].max()}"
+        version = str(rows[_VERSION].max())
     elif options.as_of:
         raise InputError(table.path, "--as-of needs a time series with a column `as_of`.")
     else:
         given = rows if as_text else rows.drop_nulls(VALUE)
         reject_repeats(given, [*ids, TYPE, TYPE_ID, LEVEL], "it repeats the outcome in")
-    return dataclasses.replace(build_truth(table.path, rows, ids, column), note=f"{note}.")
+    return dataclasses.replace(build_truth(table.path, rows, ids, column), version=version)
 
 
 def _key_columns(
