@@ -1,6 +1,7 @@
 """Long and wide tables, as files and as frames."""
 
 import datetime
+import io
 import itertools
 import math
 import re
@@ -50,6 +51,10 @@ FORMS = {
     "german": lambda t: t.replace(",", ";").replace(".", ",").replace("1000", "1.000"),
     "windows": lambda t: "\ufeff" + t.replace("\n", "\r\n"),
     "capitals": str.upper,
+    "separator line": lambda t: "sep=;\n" + t.replace(",", ";"),
+    "quotes after spaces": lambda t: re.sub(r",([^,\n]*)", r', "\1"', t),
+    "wrapped header": lambda t: t.replace("forecast_date", '"Forecast\ndate"'),
+    "title with the prefix": lambda t: "Flu, quantiles, quarter 1\n" + t,
     "title and empty rows": lambda t: "y,,,,,\n\n" + t.replace("\n", "\n\n , ,,,,\n"),
     "month first": lambda t: re.sub(r"2025-(..)-(..)", r"\1/\2/2025 0:00", t),
     "day first": lambda t: re.sub(r"2025-(..)-(..)", r"\2.\1.2025", t),
@@ -237,3 +242,49 @@ def test_transformed_rows_of_scoringutils_are_not_averaged_with_the_rest(read):
     scored = read("id,scale,predicted,observed\n1,natural,9,5\n1,log,2,3\n")
     board = ej.tables.leaderboard(scored)
     assert board.select("scale", "absolute_error").rows() == [("log", 1), ("natural", 4)]
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding", "cause"),
+    [
+        ("a.csv", "cp1252", "row 5: the text is not UTF-8"),
+        ("a.csv", "utf-16", "row 1: the text is not UTF-8"),
+        ("a.txt", "utf-16", "name must end in .csv"),
+    ],
+)
+def test_what_else_excel_saves_is_refused_with_the_remedy(tmp_path, name, encoding, cause):
+    (tmp_path / name).write_text(LONG.replace("NA", "Zürich"), encoding)
+    with pytest.raises(ej.tables.InputError, match=f'{cause}.*save it as "CSV UTF-8"'):
+        ej.tables.score(tmp_path / name)
+
+
+def test_names_keep_their_quotation_marks_and_accents_have_one_form(read):
+    names = ['"a"', '"a" b', "a", 'a "b"']
+    frame = pl.DataFrame({"model": names, "id": 1, "predicted": 2, "observed": 3})
+    assert sorted(ej.tables.score(frame)["model"]) == names
+    assert read(frame.write_csv()).scores["model"].to_list() == names
+    scored = read("city,predicted\nZu\u0308rich,2\n", "city,value\nZ\u00fcrich,5\n")
+    assert scored.scores.select("city", "absolute_error").rows() == [("Z\u00fcrich", 3)]
+
+
+def test_durations_are_task_ids(tmp_path):
+    leads = [datetime.timedelta(hours=6), datetime.timedelta(days=1)]
+    frame = pl.DataFrame({"lead_time": leads, "predicted": [2, 5], "observed": 3})
+    frame.write_parquet(tmp_path / "a.parquet")
+    for table in (frame, tmp_path / "a.parquet"):
+        board = ej.tables.score(table, by="lead_time")
+        assert dict(board.select("lead_time", "absolute_error").rows()) == {"6h": 1, "1d": 2}
+
+
+def test_an_unnamed_index_of_dates_is_the_date(read):
+    want = [("2025-01-01", 1), ("2025-01-01 06:00:00", 2)]
+    table = ",site,predicted,observed\n2025-01-01 00:00,a,2,3\n2025-01-01 06:00,a,5,3\n"
+    assert read(table).scores.select("date", "absolute_error").rows() == want
+    pandas = pytest.importorskip("pandas")
+    frame = pandas.read_csv(io.StringIO(table), index_col=0, parse_dates=True)
+    assert ej.tables.score_forecasts(frame).scores.select("date", "absolute_error").rows() == want
+
+
+def test_a_minus_sign_tells_categories_apart(read):
+    scored = read("y,p_-1,p_0,p_1\n-1,0.2,0.3,0.5\n", outcome="y", categories="p_")
+    assert scored.scores["log_score"].to_list() == pytest.approx([math.log(5)])

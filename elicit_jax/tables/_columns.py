@@ -19,12 +19,15 @@ UNDER_OUTCOME = "__under_outcome"
 UNLISTED = "__unlisted"
 """Which of a forecast's task ids the hub does not list, in words."""
 
+# Not a minus sign, which tells `p_-1` from `p_1`.
+_SPACES = re.compile(r"([\s_]|-(?!\d)|(?<=[^\s_])-)+")
+
 
 @functools.lru_cache(maxsize=1024)
 def column_key(name: str) -> str:
     """What is left of a column's name without letter case and the spelling of its spaces."""
     # Polars takes `*` and `^...$` for patterns.
-    return re.sub(r"[\s_-]+", "_", name.strip().strip("\"'*^").casefold())
+    return _SPACES.sub("_", name.strip().strip("\"'*^").casefold())
 
 
 def distinct(column: pl.Series) -> list[Any]:

@@ -1,5 +1,6 @@
 """Dates as people and spreadsheets write them, to ISO dates."""
 
+import contextlib
 import datetime
 import functools
 import re
@@ -26,12 +27,18 @@ def readings(texts: Collection[str]) -> dict[str, tuple[str, ...]]:
 
     ISO dates may stand beside those of one other format. A time other than midnight is kept.
     """
+    parts = list(map(_day_and_clock, texts))
+    days = list(dict.fromkeys(day for day, _ in parts))
+
+    @functools.cache  # ISO dates fit every format
+    def spelled(dates: tuple[str, ...]) -> tuple[str, ...]:
+        iso = dict(zip(days, dates, strict=True))
+        return tuple(iso[day] + clock for day, clock in parts)
+
     found = {}
     for form in _FORMATS:
-        try:
-            found[form] = tuple(_iso(text, form) for text in texts)
-        except ValueError:
-            continue
+        with contextlib.suppress(ValueError):
+            found[form] = spelled(tuple(_day(day, form) for day in days))
     return found
 
 
@@ -55,14 +62,17 @@ def as_iso(
     raise BadCell(text, f"{cause}. Write dates as YYYY-MM-DD")
 
 
-def _iso(text: str, form: str) -> str:
+def _day_and_clock(text: str) -> tuple[str, str]:
+    """An impossible time stays with the day, which is then no date."""
     if not (time := _TIME.search(text)):
-        return _day(text, form)
+        return text, ""
     hour, minute, second, half = time.groups()
     hour = int(hour) % 12 + 12 * (half.upper() == "PM") if half else int(hour)
-    clock = datetime.time(hour, int(minute), int(second or 0))
-    day = _day(text[: time.start()], form)
-    return day if clock == datetime.time() else f"{day} {clock}"
+    try:
+        clock = datetime.time(hour, int(minute), int(second or 0))
+    except ValueError:
+        return text, ""
+    return text[: time.start()], "" if clock == datetime.time() else f" {clock}"
 
 
 @functools.lru_cache(maxsize=1 << 16)

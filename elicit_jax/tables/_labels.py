@@ -1,6 +1,7 @@
 """Task ids and categories, brought back to the hub's spelling after a spreadsheet changed it."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 
@@ -80,4 +81,4 @@ def loosely(text: str) -> str | float:
     # A float would merge long identifiers.
     if _NUMBER.fullmatch(number) and not (number.isdigit() and len(number) > 15):
         return float(number)
-    return " ".join(text.casefold().split())
+    return " ".join(unicodedata.normalize("NFC", text).casefold().split())

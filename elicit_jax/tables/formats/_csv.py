@@ -12,6 +12,8 @@ from .._columns import column_key
 from .._errors import InputError
 from ._table import Landmarks, Table
 
+SAVE_AS_CSV = 'In a spreadsheet, save it as "CSV UTF-8".'
+
 _SEPARATORS = ",;\t|"
 _MOST_TITLE_LINES = 50
 
@@ -46,28 +48,33 @@ def _decoded(path: Path, data: bytes) -> str:
         return data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         row = error.object.count(b"\n", 0, error.start) + 1
-        raise InputError(path, "the text is not UTF-8. Save it as CSV UTF-8.", row) from error
+        raise InputError(path, f"the text is not UTF-8. {SAVE_AS_CSV}", row) from error
 
 
 def _find_header(path: Path, data: bytes, landmarks: Landmarks) -> tuple[list[str], str, int, int]:
-    """The fields, separator, number and end of the first line with two landmarks, or else one."""
-    candidates, end = [], 0
-    for number, line in enumerate(itertools.islice(io.BytesIO(data), _MOST_TITLE_LINES), start=1):
-        end += len(line)
-        for separator in (s for s in _SEPARATORS if s.encode() in line):
-            try:
-                fields = next(
-                    csv.reader([line.decode()], delimiter=separator, skipinitialspace=True)
-                )
-            except csv.Error:
-                continue
-            count = sum(column_key(field) in landmarks for field in fields)
-            if count > 1:
-                return fields, separator, number, end
-            if count and len(fields) > 1:
-                candidates.append((fields, separator, number, end))
+    """The fields, separator, last line and end of the first row that is plainly the header.
+
+    Failing that, of the row with the most landmarks. A title's words may well start with a prefix.
+    """
+    lines = list(itertools.islice(io.BytesIO(data), _MOST_TITLE_LINES))
+    candidates = []
+    for first, separator in itertools.product(range(len(lines)), _SEPARATORS):
+        reader = csv.reader(
+            map(bytes.decode, lines[first:]), delimiter=separator, skipinitialspace=True
+        )
+        try:
+            fields = next(reader)
+        except csv.Error:
+            continue
+        number = first + reader.line_num
+        header = fields, separator, number, sum(map(len, lines[:number]))
+        found = [key for key in map(column_key, fields) if key in landmarks]
+        if len(found) > 1 and {*landmarks.numbers, *landmarks.labels}.intersection(found):
+            return header
+        if found and len(fields) > 1:
+            candidates.append((len(found), header))
     if candidates:
-        return candidates[0]
+        return max(candidates, key=lambda candidate: candidate[0])[1]
     if not data.strip():
         raise InputError(path, "the file is empty.")
     names = " or ".join(f"`{name}`" for name in [*landmarks.numbers, *landmarks.prefixes][:4])

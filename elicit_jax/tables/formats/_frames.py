@@ -16,6 +16,8 @@ def read_frame(frame: Any, landmarks: Landmarks) -> Table:
         return Table.of(_NAME, frame.columns, frame, landmarks)
     if not hasattr(frame, "reset_index"):
         raise TypeError(f"Give a path, or a Polars or pandas frame, got {type(frame).__name__}.")
+    if frame.index.dtype.kind == "M" and not frame.index.name:
+        frame = frame.rename_axis("Unnamed: 0")  # as if it had come through a CSV file
     frame = frame.reset_index(drop=not any(frame.index.names), allow_duplicates=True)
     columns = [_from_pandas(column).alias(str(i)) for i, (_, column) in enumerate(frame.items())]
     return Table.of(_NAME, list(map(str, frame.columns)), pl.DataFrame(columns), landmarks)

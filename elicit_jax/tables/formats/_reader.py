@@ -9,7 +9,7 @@ from typing import Any, Self
 import polars as pl
 
 from .._errors import InputError
-from ._csv import read_csv
+from ._csv import SAVE_AS_CSV, read_csv
 from ._frames import read_frame
 from ._table import Landmarks, Table
 from ._typed import TypedFiles
@@ -76,7 +76,8 @@ class Reader:
                 raise InputError(path, "the file is larger than the limit of 4 GiB. Split it.")
             suffix = ".parquet" if path.is_dir() else path.suffix.lower()
             if suffix not in _FORMATS:
-                raise InputError(path, f"a table's name must end in {', '.join(SUFFIXES)}.")
+                cause = f"a table's name must end in {', '.join(SUFFIXES)}. {SAVE_AS_CSV}"
+                raise InputError(path, cause)
             return _FORMATS[suffix](path, landmarks, self._files)
         except OSError as error:
             raise InputError(path, f"cannot be read: {error.strerror or error}.") from error

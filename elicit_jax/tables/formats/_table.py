@@ -2,6 +2,8 @@
 
 import contextlib
 import dataclasses
+import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -11,12 +13,15 @@ import numpy as np
 import polars as pl
 
 from .._columns import FILE, ROW, column_key, distinct, recode
+from .._dates import ISO_DATE
 from .._errors import BadCell, InputError, some_of
 from ._numbers import parse_numbers
 
 Respelling = Callable[[list[str]], Mapping[str, str | None]]
 
-PADDING = ' \t\r\n\u00a0"'
+_PADDING = " \t\r\n\u00a0"
+# Polars leaves the quotation marks on a field that starts with a space, as in `a, "b"`.
+_QUOTED_AFTER_SPACE = re.compile(r'\s+"(.*)"\s*', re.DOTALL)
 _PLACE = "__place"
 
 
@@ -60,9 +65,11 @@ class Table:
         separator: str | None = None,
         first_row: int = 1,
     ) -> Self:
-        """Without the unnamed column that numbers R's and pandas' rows."""
-        keys = list(map(column_key, header))
-        named = {key: i for i, key in enumerate(keys) if key and not key.startswith("unnamed:")}
+        """Without the unnamed column that numbers R's and pandas' rows, unless it dates them."""
+        keys = ["" if key.startswith("unnamed:") else key for key in map(column_key, header)]
+        if keys[:1] == [""] and "date" not in keys and _starts_with_date(cells.to_series(0)):
+            header, keys = ["date", *header[1:]], ["date", *keys[1:]]
+        named = {key: i for i, key in enumerate(keys) if key}
         if not named:
             raise InputError(path, "it has no columns with names.")
         rows = pl.DataFrame(
@@ -72,7 +79,7 @@ class Table:
                 pl.Series(FILE, [str(path)], pl.Categorical).new_from_index(0, cells.height),
             ]
         )
-        titles = {key: header[i].strip(PADDING) for key, i in named.items()}
+        titles = {key: header[i].strip(_PADDING) for key, i in named.items()}
         repeated = {key for key, count in Counter(keys).items() if count > 1}
         return cls(path, rows, titles, repeated, landmarks, separator)
 
@@ -100,6 +107,8 @@ class Table:
         column = self.rows[key].alias(name)
         if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary):
             raise InputError(self.path, f"`{name}` holds {column.dtype}, not text or numbers.")
+        if column.dtype == pl.Duration:  # Polars cannot cast it to text
+            return column.dt.to_string("polars")
         return column.fill_nan(None) if column.dtype.is_float() else column
 
     def labels(self, name: str, respell: Respelling | None = None) -> pl.Series:
@@ -107,11 +116,16 @@ class Table:
         column = self.column(name)
         if column.dtype != pl.Categorical():
             column = column.cast(pl.String).cast(pl.Categorical)
-        tidy = {text: text.strip(PADDING) or None for text in distinct(column)}
+        tidy = {text: self._tidy(text) or None for text in distinct(column)}
         with self.locating(name):
             changes = respell([text for text in tidy.values() if text]) if respell else {}
         new = {old: text and changes.get(text, text) for old, text in tidy.items()}
         return column if all(old == text for old, text in new.items()) else recode(column, new)
+
+    def _tidy(self, text: str) -> str:
+        if self.separator and (quoted := _QUOTED_AFTER_SPACE.fullmatch(text)):
+            text = quoted[1].replace('""', '"')
+        return unicodedata.normalize("NFC", text.strip(_PADDING))
 
     def numbers(self, name: str, part: pl.Series | None = None) -> pl.Series:
         """A column as floats, or a `part` of its entries. Missing ones are null."""
@@ -128,13 +142,18 @@ class Table:
         try:
             yield
         except BadCell as bad:
-            texts = self.column(name).cast(pl.String).str.strip_chars(PADDING)
-            row = self.rows[ROW].filter(texts == bad.text).min()
+            texts = self.column(name).cast(pl.String)
+            spellings = [text for text in distinct(texts) if self._tidy(text) == bad.text]
+            row = self.rows[ROW].filter(texts.is_in([bad.text, *spellings])).min()
             cause = f"`{name}` is {bad.text[:80]!r}, {bad.cause}."
             raise InputError(self.path, cause, row if isinstance(row, int) else None) from None
+
+
+def _starts_with_date(column: pl.Series) -> bool:
+    return any(ISO_DATE.match(str(cell)) for cell in column.drop_nulls().head(1))
 
 
 def _is_blank(column: pl.Series) -> pl.Series:
     if column.dtype not in (pl.String, pl.Categorical):
         return (column.fill_nan(None) if column.dtype.is_float() else column).is_null()
-    return (column.cast(pl.String).str.strip_chars_start(PADDING) == "").fill_null(True)
+    return (column.cast(pl.String).str.strip_chars_start(_PADDING + '"') == "").fill_null(True)

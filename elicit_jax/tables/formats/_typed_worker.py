@@ -22,7 +22,7 @@ def _read(path: str, scanner: str) -> bytes:
     as_labels = [
         pl.nth(i).cast(pl.String).cast(pl.Categorical)
         for i, dtype in enumerate(schema.dtypes())
-        if dtype.is_temporal() or dtype in (pl.String, pl.Categorical)
+        if dtype in (pl.Date, pl.Datetime, pl.Time, pl.String, pl.Categorical)
     ]
     return scan.with_columns(as_labels).collect().write_ipc_stream(None).getvalue()
 
