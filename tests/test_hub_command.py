@@ -149,6 +149,14 @@ def test_files_as_people_save_them(run, form):
     assert rows_of(run(changes)) == rows_of(run())
 
 
+def test_other_columns_of_the_oracle_output_are_ignored(run):
+    timed = "".join(f"{row},{'noon' if i else 'time'}\n" for i, row in enumerate(ORACLE.split()))
+    tasks = FILES[TASKS_FILE].replace('"lead":', '"target_date": {}, "lead":')
+    beta = BETA.replace("value", "value,target_date").replace(",4", ",4,2025-01-18")
+    result = run({TASKS_FILE: tasks, ORACLE_FILE: timed, ALPHA_FILE: None, BETA_FILE: beta})
+    assert rows_of(result)["beta", "quantile", "cases"]["wis"] == 1
+
+
 def test_typed_files(run):
     partition = "target-data/oracle-output/as_of=2025-02-01/part-0.parquet"
     changes = {
@@ -382,6 +390,9 @@ def test_out_is_whole_or_absent(run, make_hub, tmp_path, monkeypatch):
     hub = make_hub()
     with pytest.raises(ej.tables.InputError, match="among the input"):
         ej.tables.score(hub, out=hub / BETA_FILE)
+    hub = make_hub({"hub-config/admin.json": '{"model_output_dir": "in"}', "in/b/1.csv": BETA})
+    with pytest.raises(ej.tables.InputError, match="among the input"):
+        ej.tables.score(hub, out=hub / "in/b/1.csv")
 
 
 def test_everything_left_out_is_counted(run):

@@ -123,6 +123,9 @@ BROKEN = [
     (LONG.splitlines()[0], {}, "it holds no forecasts"),
     (LONG, {"as_of": "2025-01-01"}, "needs a --truth table"),
     (LONG, {"unit": "place"}, "no column 'place'"),
+    (LONG.replace("quantile_level", "quantile"), {}, "rename the column `quantile` to `quantile_l"),
+    (WIDE + "Total,,1003,1002.5,1001.5,999.5", AS_WIDE, "row 4: 'Total' is no forecast"),
+    (WIDE.replace("q0.", "q."), AS_WIDE, "give --levels, with one level for each of q.5, q.25"),
     (WIDE, {}, "For a wide table, give --outcome"),
     (WIDE, {"quantiles": "q"}, "needs --outcome"),
     (WIDE, {"outcome": "y", "members": "m"}, "no column is called 'm'"),
@@ -147,6 +150,10 @@ def test_broken_tables(read, text, options, message):
 
 def test_levels_are_stated_or_chosen(read):
     assert wis_of(read(AMBIGUOUS_NAMES, **AS_WIDE, levels=[0.5, 0.25, 0.75])) == WANT
+    assert wis_of(read(WIDE.replace("q0.", "q."), **AS_WIDE, levels=[0.5, 0.25, 0.75])) == WANT
+    dotted = read("y,q.05,q.5\n1,0,0\n", **AS_WIDE)
+    assert dotted.coverage["level"].to_list() == [0.05, 0.5]
+    assert "wide table (q.05, q.5)" in dotted.notes[0]
     uneven = LONG + "a,01,2025-01-18,0.9,9,3\n"
     assert "All have --levels 0.25,0.5,0.75" in read(uneven).cautions[0]
     assert wis_of(read(uneven, levels="0.25,0.5,0.75")) == WANT
@@ -174,6 +181,16 @@ def test_versions_of_a_time_series(read):
     assert "has no `location`" in read(forecasts, "date,value\n2025-01-18,1\n").cautions[0]
 
 
+def test_a_time_series_is_matched_on_the_date_that_is_forecast(read):
+    series = "date,value\n2025-01-01,1\n2025-01-08,3\n"
+    scored = read("date,target_date,predicted\n2025-01-01,2025-01-08,10\n", series)
+    assert (scored.scores["absolute_error"].to_list(), scored.cautions) == ([7], [])
+    ahead = "date,horizon,predicted\n2025-01-01,0,10\n2025-01-01,7,10\n"
+    assert "`date` is taken for the date that is forecast" in read(ahead, series).cautions[0]
+    by_origin = read(*(text.replace("date", "origin_date") for text in (ahead, series)))
+    assert "has no `horizon`" in by_origin.cautions[0]
+
+
 def test_categories(read):
     rows = zip(["high", "low", "mid"], [0.5, 0.2, 0.3], strict=True)
     long = "observed,predicted_label,predicted\n" + "".join(f"low,{n},{p}\n" for n, p in rows)
@@ -197,6 +214,7 @@ def test_binary_and_point_forecasts(read):
         assert scored.scores["brier_score"].to_list() == pytest.approx([0.04, 0.16])
         assert scored.unscored["reason"].to_list() == ["a probability outside [0, 1]"]
     assert read(table.format(*"ZAA")).scores.is_empty()
+    assert read(table.replace("id", "sample").format(*"012"), unit="sample").scores.height == 3
     for scored in [
         read(table.format(*"012")),
         read(table.format(*"011"), outcome="observed", points="predicted"),

@@ -8,6 +8,7 @@ from ._columns import FILE, MODEL, TYPE, UNLISTED, distinct
 from ._errors import InputError, short_name
 from ._options import Options
 from ._result import of_target, place_of
+from ._tasks import PLAIN_DATE_IDS
 from .layouts import Source
 from .scorers import COUNT, CROSSES, JOINT, OUTPUT_TYPES, SET
 
@@ -69,9 +70,15 @@ def _outcomes_in_common(scored: pl.DataFrame, source: Source) -> Iterator[str]:
     """Forecasts from several dates share an outcome, but those for several places should not."""
     tasks, truth = source.tasks, source.truth
     file = short_name(truth.path, source.path)
-    expected = {*truth.ids, *tasks.target_ids, tasks.horizon_id}
-    if tasks.date_id != tasks.target_date_id and expected & {tasks.target_date_id}:
-        expected.add(tasks.date_id)
+    expected, date = {*truth.ids, *tasks.target_ids}, tasks.target_date_id
+    if date in truth.ids:
+        is_unclear = date == tasks.date_id and date in PLAIN_DATE_IDS
+        if is_unclear and tasks.horizon_id not in (None, *truth.ids):
+            yield (
+                f"`{date}` is taken for the date that is forecast, at any `{tasks.horizon_id}`. "
+                "A column `target_date` would settle that."
+            )
+        expected |= {tasks.date_id, tasks.horizon_id}
     keys = [name for name in tasks.ids if name in expected]
     for name in (name for name in tasks.ids if name not in expected):
         if scored.n_unique([*keys, name]) > scored.n_unique(keys):

@@ -12,8 +12,9 @@ from ._labels import Vocabulary
 
 TARGET_IDS = ("target", "target_type", "target_variable")
 HORIZON_IDS = ("horizon", "lead", "lead_time", "step")
-TARGET_DATE_IDS = ("target_end_date", "target_date", "valid_date", "valid_time", "date", "time")
-_DATE_IDS = ("forecast_date", "reference_date", "origin_date", "init_time", "date", "time")
+PLAIN_DATE_IDS = ("date", "time")
+TARGET_DATE_IDS = ("target_end_date", "target_date", "valid_date", "valid_time", *PLAIN_DATE_IDS)
+_DATE_IDS = ("forecast_date", "reference_date", "origin_date", "init_time", *PLAIN_DATE_IDS)
 
 
 class Categories(NamedTuple):

@@ -10,6 +10,7 @@ import polars as pl
 from .._atomic import written_whole
 from ._columns import distinct
 from ._errors import InputError
+from .layouts import submissions_folder
 
 _FORMULA = re.compile(r"\s*[=+@-]|[\t\r]")
 _NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]+)?")
@@ -39,7 +40,7 @@ def check_destination(out: str | os.PathLike[str], *inputs: Any) -> None:
     if path.is_dir() or not path.resolve().parent.is_dir():
         raise InputError(path, "cannot be written: it is a folder, or its folder does not exist.")
     for given in (Path(one) for one in inputs if isinstance(one, str | os.PathLike)):
-        read = [given, given / "model-output", given / "target-data"][given.is_dir() :]
+        read = [submissions_folder(given), given / "target-data"] if given.is_dir() else [given]
         if any(path.resolve().is_relative_to(one.resolve()) for one in read):
             raise InputError(path, "it is among the input, which --out must not change.")
 

@@ -7,6 +7,7 @@ from typing import Any
 from .._options import Options
 from ..formats import Reader
 from ._hub import open_hub
+from ._hub import submissions_folder as submissions_folder
 from ._single_table import open_table
 from ._source import Source as Source
 from ._truth import Truth as Truth

@@ -24,6 +24,9 @@ _MOST_THREADS = 4  # each holds a model's rows, and Polars has threads of its ow
 
 
 def open_hub(hub: Path, options: Options, reader: Reader) -> Source:
+    if not (hub / "hub-config").is_dir():
+        cause = "cannot be read: a hub is the folder that holds hub-config and model-output."
+        raise InputError(hub / "hub-config" / "tasks.json", cause)
     if unusable := [*options.wide, *(["unit"] if options.unit else [])]:
         raise InputError(f"--{unusable[0]}", f"it is for a single table, and {hub} is a hub.")
     tasks, ids_by_round = read_tasks(hub / "hub-config" / "tasks.json")
@@ -62,9 +65,13 @@ def _settings(hub: Path, name: str) -> dict:
     return read_json(path) if path.exists() else {}
 
 
+def submissions_folder(hub: Path) -> Path:
+    return hub / str(_settings(hub, "admin.json").get("model_output_dir") or "model-output")
+
+
 def _find_submissions(hub: Path) -> tuple[dict[str, list[Path]], list[Path]]:
     """Each model's files, and the files that are neither submissions nor documentation."""
-    folder = hub / str(_settings(hub, "admin.json").get("model_output_dir") or "model-output")
+    folder = submissions_folder(hub)
     if not folder.is_dir():
         raise InputError(folder, "there is no such folder.")
     by_model: dict[str, list[Path]] = {}

@@ -15,6 +15,7 @@ from ._layout import Layout
 
 MODEL_COLUMNS = (MODEL, "model_id")
 _PLAINLY_A_DATE = re.compile(r"\d{4}\D|\D\d{4}|/.*/|[a-zA-Z]{3}")
+_TOTAL = re.compile(r"((grand )?totals?|sum|mean|average):?", re.IGNORECASE)
 _ROUND_IN_NAME = re.compile(r"^\d{4}-\d\d-\d\d-")
 
 
@@ -55,6 +56,7 @@ def read_keys(layout: Layout, outcome: str | None, options: Options) -> tuple[pl
 
     models = table.labels(model) if model else label(_ROUND_IN_NAME.sub("", table.path.stem))
     keys = table.rows.select(FILE, ROW).with_columns(*columns, models.alias(MODEL))
+    _reject_totals(keys, [MODEL, *ids] if model else ids)
     if row := first_where(keys, pl.col(MODEL).is_null()):
         raise error_at(row, f"there is a forecast, but `{model}` is blank.")
     if not ids:
@@ -62,6 +64,14 @@ def read_keys(layout: Layout, outcome: str | None, options: Options) -> tuple[pl
         keys = keys.with_columns(forecast=number.cast(pl.String).cast(pl.Categorical))
         vocabularies["forecast"] = Vocabulary((), is_integer=True)
     return keys, Tasks(vocabularies, target_ids)
+
+
+def _reject_totals(keys: pl.DataFrame, names: list[str]) -> None:
+    """A spreadsheet's last row of sums or means would be scored as one more forecast."""
+    row = keys.row(-1, named=True)
+    filled = [row[name] for name in names if row[name] is not None]
+    if len(names) > len(filled) == 1 and _TOTAL.fullmatch(filled[0]):
+        raise error_at(row, f"{filled[0]!r} is no forecast. Delete the row.")
 
 
 def _has_dates(name: str, texts: list[str]) -> bool:

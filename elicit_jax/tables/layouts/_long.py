@@ -4,7 +4,7 @@ import re
 
 import polars as pl
 
-from .._columns import LEVEL, MODEL, TYPE, TYPE_ID, VALUE, label
+from .._columns import LEVEL, MODEL, TYPE, TYPE_ID, VALUE, column_key, label
 from .._errors import InputError
 from .._labels import is_missing
 from .._options import Options
@@ -16,17 +16,23 @@ from ._layout import Layout
 from ._truth import ORACLE_VALUE
 
 ID_COLUMNS = {"quantile_level": "quantile", "sample_id": "sample", "predicted_label": "pmf"}
+_OTHER_NAMES = {
+    **dict.fromkeys(["quantile", "percentile"], "quantile_level"),
+    **dict.fromkeys(["sample", "draw", "member", "ensemble_member", "realization"], "sample_id"),
+}
 _RESERVED = re.compile(
     r"lower|upper|interval_range|boundary|pit_value|(interval|quantile)_coverage.*|.*relative_skill"
 )
 
 
-def scoringutils(table: Table, _options: Options) -> Layout | None:
+def scoringutils(table: Table, options: Options) -> Layout | None:
     if "predicted" not in table:
         return None
     found = [name for name in ID_COLUMNS if name in table]
     if len(found) > 1:
         raise InputError(table.path, f"it has both `{found[0]}` and `{found[1]}`. Keep one.")
+    if not found:
+        _reject_misnamed_ids(table, options)
     id_column = found[0] if found else None
     kind = ID_COLUMNS.get(id_column or "", "point")
 
@@ -62,6 +68,14 @@ def hub_rows(table: Table, _options: Options) -> Layout | None:
     return Layout(
         "table of hub rows", table, [TYPE, TYPE_ID, "value"], ORACLE_VALUE, False, forecasts
     )
+
+
+def _reject_misnamed_ids(table: Table, options: Options) -> None:
+    """Each quantile or draw would be scored as a point forecast."""
+    for name, usual in _OTHER_NAMES.items():
+        if name in table and name not in map(column_key, options.unit):
+            advice = "If each row is a whole forecast, name it in --unit."
+            raise InputError(table.path, f"rename the column `{name}` to `{usual}`. {advice}")
 
 
 def _missing(texts: list[str]) -> dict[str, None]:

@@ -64,10 +64,13 @@ def _key_columns(
     """The table's column for each task id that it has. Its dates are those of the targets."""
     columns = {name: name for name in tasks.ids if name in table and name != outcome}
     dates = [name for name in (date_column, *TARGET_DATE_IDS) if name and str(name) in table]
-    if dates and not set(dates) & set(map(column_key, columns)):
+    is_by_origin = {tasks.date_id, tasks.horizon_id} <= set(columns)
+    if dates and not is_by_origin and tasks.target_date_id not in columns:
         if tasks.target_date_id:
+            # A `date` that the forecasts have beside their target's is when they were made.
+            columns.pop(dates[0], None)
             columns[tasks.target_date_id] = dates[0]
-        elif outcome != ORACLE_VALUE:
+        elif outcome != ORACLE_VALUE and dates[0] not in columns:
             cause = f"no task id, such as `target_end_date`, goes with its column `{dates[0]}`."
             raise InputError(table.path, cause)
     if not columns:

@@ -48,7 +48,8 @@ def wide(table: Table, options: Options) -> Layout | None:
             for column, name in names.items()
         )
 
-    return Layout("wide table", table, list(names), None, True, forecasts)
+    name = f"wide table ({some_of([table.titles[column] for column in names])})"
+    return Layout(name, table, list(names), None, True, forecasts)
 
 
 def _choose(table: Table, option: str, given: list[str], options: Options) -> dict[str, str]:
@@ -74,10 +75,12 @@ def _choose(table: Table, option: str, given: list[str], options: Options) -> di
 
 
 def _levels(table: Table, columns: list[str], options: Options) -> list[float | None]:
-    """Names like `q0.05` state their level. `q5` could be 0.05 or 0.5."""
+    """Names like `q0.05` state their level. `q5` and `q.5` could be 0.05 or 0.5."""
     stated = [_LEVEL_AT_END.search(column) for column in columns]
     levels = [tidy_level(float(m[1].replace(",", "."))) for m in stated if m]
-    if len(set(levels)) == len(columns):
+    # R writes 5% as `q.5`, which only a name like `q.05` beside it rules out.
+    bare = [m[1] for m in stated if m and not m[1][0].isdigit()]
+    if len(set(levels)) == len(columns) and (not bare or any(text[1] == "0" for text in bare)):
         return levels
     if len(options.levels) != len(columns):
         cause = f"give --levels, with one level for each of {some_of(columns, 30)}, in that order."
