@@ -497,3 +497,12 @@ def test_a_report_names_files_without_their_local_folders(run, tmp_path):
             in text
         )
         assert "(in model-output/alpha/1-alpha.csv)" in text
+
+
+def test_a_report_that_fails_changes_no_file(run, tmp_path):
+    pytest.importorskip("jinja2")
+    beta_only = ["--where", "model=beta", "--out", tmp_path / "scores.csv"]
+    for name, message in [("page.csv", "must end in .html"), ("no/page.html", "cannot be written")]:
+        result = run((), *beta_only, "--report", tmp_path / name)
+        assert (result.exit_code, result.stdout, list(tmp_path.iterdir())) == (2, "", [])
+        assert message in result.stderr

@@ -59,10 +59,10 @@ def score(
             page = functools.partial(write_report, path=report, baseline=baseline)
         scored = read_scores(path, reading)
         board = tables.leaderboard(scored, baseline=baseline, by=by or ())
+        if page is not None:  # first, so that its failure leaves --out as it was
+            page(scored)
         if out is not None:
             tables.write_scores(scored.scores, out)
-        if page is not None:
-            page(scored)
     except (tables.InputError, MissingExtraError) as error:
         fail(error)
     write_leaderboard(board, form)
