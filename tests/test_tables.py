@@ -1,6 +1,7 @@
 """Long and wide tables, as files and as frames."""
 
 import datetime
+import io
 import itertools
 import math
 import re
@@ -50,6 +51,10 @@ FORMS = {
     "german": lambda t: t.replace(",", ";").replace(".", ",").replace("1000", "1.000"),
     "windows": lambda t: "\ufeff" + t.replace("\n", "\r\n"),
     "capitals": str.upper,
+    "separator line": lambda t: "sep=;\n" + t.replace(",", ";"),
+    "quotes after spaces": lambda t: re.sub(r",([^,\n]*)", r', "\1"', t),
+    "wrapped header": lambda t: t.replace("forecast_date", '"Forecast\ndate"'),
+    "title with the prefix": lambda t: "Flu, quantiles, quarter 1\n" + t,
     "title and empty rows": lambda t: "y,,,,,\n\n" + t.replace("\n", "\n\n , ,,,,\n"),
     "month first": lambda t: re.sub(r"2025-(..)-(..)", r"\1/\2/2025 0:00", t),
     "day first": lambda t: re.sub(r"2025-(..)-(..)", r"\2.\1.2025", t),
@@ -118,6 +123,9 @@ BROKEN = [
     (LONG.splitlines()[0], {}, "it holds no forecasts"),
     (LONG, {"as_of": "2025-01-01"}, "needs a --truth table"),
     (LONG, {"unit": "place"}, "no column 'place'"),
+    (LONG.replace("quantile_level", "quantile"), {}, "rename the column `quantile` to `quantile_l"),
+    (WIDE + "Total,,1003,1002.5,1001.5,999.5", AS_WIDE, "row 4: 'Total' is no forecast"),
+    (WIDE.replace("q0.", "q."), AS_WIDE, "give --levels, with one level for each of q.5, q.25"),
     (WIDE, {}, "For a wide table, give --outcome"),
     (WIDE, {"quantiles": "q"}, "needs --outcome"),
     (WIDE, {"outcome": "y", "members": "m"}, "no column is called 'm'"),
@@ -142,6 +150,10 @@ def test_broken_tables(read, text, options, message):
 
 def test_levels_are_stated_or_chosen(read):
     assert wis_of(read(AMBIGUOUS_NAMES, **AS_WIDE, levels=[0.5, 0.25, 0.75])) == WANT
+    assert wis_of(read(WIDE.replace("q0.", "q."), **AS_WIDE, levels=[0.5, 0.25, 0.75])) == WANT
+    dotted = read("y,q.05,q.5\n1,0,0\n", **AS_WIDE)
+    assert dotted.coverage["level"].to_list() == [0.05, 0.5]
+    assert "wide table (q.05, q.5)" in dotted.notes[0]
     uneven = LONG + "a,01,2025-01-18,0.9,9,3\n"
     assert "All have --levels 0.25,0.5,0.75" in read(uneven).cautions[0]
     assert wis_of(read(uneven, levels="0.25,0.5,0.75")) == WANT
@@ -169,6 +181,16 @@ def test_versions_of_a_time_series(read):
     assert "has no `location`" in read(forecasts, "date,value\n2025-01-18,1\n").cautions[0]
 
 
+def test_a_time_series_is_matched_on_the_date_that_is_forecast(read):
+    series = "date,value\n2025-01-01,1\n2025-01-08,3\n"
+    scored = read("date,target_date,predicted\n2025-01-01,2025-01-08,10\n", series)
+    assert (scored.scores["absolute_error"].to_list(), scored.cautions) == ([7], [])
+    ahead = "date,horizon,predicted\n2025-01-01,0,10\n2025-01-01,7,10\n"
+    assert "`date` is taken for the date that is forecast" in read(ahead, series).cautions[0]
+    by_origin = read(*(text.replace("date", "origin_date") for text in (ahead, series)))
+    assert "has no `horizon`" in by_origin.cautions[0]
+
+
 def test_categories(read):
     rows = zip(["high", "low", "mid"], [0.5, 0.2, 0.3], strict=True)
     long = "observed,predicted_label,predicted\n" + "".join(f"low,{n},{p}\n" for n, p in rows)
@@ -192,6 +214,7 @@ def test_binary_and_point_forecasts(read):
         assert scored.scores["brier_score"].to_list() == pytest.approx([0.04, 0.16])
         assert scored.unscored["reason"].to_list() == ["a probability outside [0, 1]"]
     assert read(table.format(*"ZAA")).scores.is_empty()
+    assert read(table.replace("id", "sample").format(*"012"), unit="sample").scores.height == 3
     for scored in [
         read(table.format(*"012")),
         read(table.format(*"011"), outcome="observed", points="predicted"),
@@ -237,3 +260,49 @@ def test_transformed_rows_of_scoringutils_are_not_averaged_with_the_rest(read):
     scored = read("id,scale,predicted,observed\n1,natural,9,5\n1,log,2,3\n")
     board = ej.tables.leaderboard(scored)
     assert board.select("scale", "absolute_error").rows() == [("log", 1), ("natural", 4)]
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding", "cause"),
+    [
+        ("a.csv", "cp1252", "row 5: the text is not UTF-8"),
+        ("a.csv", "utf-16", "row 1: the text is not UTF-8"),
+        ("a.txt", "utf-16", "name must end in .csv"),
+    ],
+)
+def test_what_else_excel_saves_is_refused_with_the_remedy(tmp_path, name, encoding, cause):
+    (tmp_path / name).write_text(LONG.replace("NA", "Zürich"), encoding)
+    with pytest.raises(ej.tables.InputError, match=f'{cause}.*save it as "CSV UTF-8"'):
+        ej.tables.score(tmp_path / name)
+
+
+def test_names_keep_their_quotation_marks_and_accents_have_one_form(read):
+    names = ['"a"', '"a" b', "a", 'a "b"']
+    frame = pl.DataFrame({"model": names, "id": 1, "predicted": 2, "observed": 3})
+    assert sorted(ej.tables.score(frame)["model"]) == names
+    assert read(frame.write_csv()).scores["model"].to_list() == names
+    scored = read("city,predicted\nZu\u0308rich,2\n", "city,value\nZ\u00fcrich,5\n")
+    assert scored.scores.select("city", "absolute_error").rows() == [("Z\u00fcrich", 3)]
+
+
+def test_durations_are_task_ids(tmp_path):
+    leads = [datetime.timedelta(hours=6), datetime.timedelta(days=1)]
+    frame = pl.DataFrame({"lead_time": leads, "predicted": [2, 5], "observed": 3})
+    frame.write_parquet(tmp_path / "a.parquet")
+    for table in (frame, tmp_path / "a.parquet"):
+        board = ej.tables.score(table, by="lead_time")
+        assert dict(board.select("lead_time", "absolute_error").rows()) == {"6h": 1, "1d": 2}
+
+
+def test_an_unnamed_index_of_dates_is_the_date(read):
+    want = [("2025-01-01", 1), ("2025-01-01 06:00:00", 2)]
+    table = ",site,predicted,observed\n2025-01-01 00:00,a,2,3\n2025-01-01 06:00,a,5,3\n"
+    assert read(table).scores.select("date", "absolute_error").rows() == want
+    pandas = pytest.importorskip("pandas")
+    frame = pandas.read_csv(io.StringIO(table), index_col=0, parse_dates=True)
+    assert ej.tables.score_forecasts(frame).scores.select("date", "absolute_error").rows() == want
+
+
+def test_a_minus_sign_tells_categories_apart(read):
+    scored = read("y,p_-1,p_0,p_1\n-1,0.2,0.3,0.5\n", outcome="y", categories="p_")
+    assert scored.scores["log_score"].to_list() == pytest.approx([math.log(5)])

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 import polars as pl
 
 from ._columns import FILE, MODEL, TYPE, UNLISTED, distinct
-from ._errors import InputError
+from ._errors import InputError, short_name
 from ._options import Options
 from ._result import of_target, place_of
+from ._tasks import PLAIN_DATE_IDS
 from .layouts import Source
 from .scorers import COUNT, CROSSES, JOINT, OUTPUT_TYPES, SET
 
@@ -29,7 +30,7 @@ def reject_shared_outcomes(scored: pl.DataFrame, source: Source) -> None:
 def cautions(scored: pl.DataFrame, source: Source, options: Options) -> Iterator[str]:
     unlisted = scored.drop_nulls(UNLISTED).sort(UNLISTED)
     for (fault,), group in unlisted.group_by(UNLISTED, maintain_order=True):
-        count = f"{group.height:,}{place_of(group[FILE].cast(pl.String))}"
+        count = f"{group.height:,}{place_of(group[FILE], source.path)}"
         yield f"Forecasts scored as tasks of their own, with {fault}: {count}."
     if CROSSES in scored.columns and (crossing := scored[CROSSES].sum()):
         treatment = "sorted" if options.sort_quantiles else "scored as given"
@@ -68,10 +69,17 @@ def _difference(kind: str, group: pl.DataFrame, options: Options) -> str | None:
 def _outcomes_in_common(scored: pl.DataFrame, source: Source) -> Iterator[str]:
     """Forecasts from several dates share an outcome, but those for several places should not."""
     tasks, truth = source.tasks, source.truth
-    expected = {*truth.ids, *tasks.target_ids, tasks.horizon_id}
-    if tasks.date_id != tasks.target_date_id and expected & {tasks.target_date_id}:
-        expected.add(tasks.date_id)
+    file = short_name(truth.path, source.path)
+    expected, date = {*truth.ids, *tasks.target_ids}, tasks.target_date_id
+    if date in truth.ids:
+        is_unclear = date == tasks.date_id and date in PLAIN_DATE_IDS
+        if is_unclear and tasks.horizon_id not in (None, *truth.ids):
+            yield (
+                f"`{date}` is taken for the date that is forecast, at any `{tasks.horizon_id}`. "
+                "A column `target_date` would settle that."
+            )
+        expected |= {tasks.date_id, tasks.horizon_id}
     keys = [name for name in tasks.ids if name in expected]
     for name in (name for name in tasks.ids if name not in expected):
         if scored.n_unique([*keys, name]) > scored.n_unique(keys):
-            yield f"{truth.path} has no `{name}`, so forecasts that differ in it share outcomes."
+            yield f"{file} has no `{name}`, so forecasts that differ in it share outcomes."

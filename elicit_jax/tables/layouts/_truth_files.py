@@ -43,19 +43,19 @@ def read_truth(
         *(table.labels(own, tasks.vocabularies[n].respell).alias(n) for n, own in columns.items()),
         *read_outcomes(table, column, tasks, as_text),
     )
-    note = f"Outcomes: `{column}` in {table.path}, matched on {', '.join(ids)}"
+    version = None
     # In oracle output, `as_of` only records where the one version came from.
     if column != ORACLE_VALUE and _VERSION in table:
         rows = _newest(rows.with_columns(table.labels(_VERSION, _versions)), ids, options.as_of)
         if rows.is_empty():
             raise InputError(table.path, f"it has no version as of {options.as_of or 'any date'}.")
-        note += f", as of {rows[_VERSION].max()}"
+        version = str(rows[_VERSION].max())
     elif options.as_of:
         raise InputError(table.path, "--as-of needs a time series with a column `as_of`.")
     else:
         given = rows if as_text else rows.drop_nulls(VALUE)
         reject_repeats(given, [*ids, TYPE, TYPE_ID, LEVEL], "it repeats the outcome in")
-    return dataclasses.replace(build_truth(table.path, rows, ids, column), note=f"{note}.")
+    return dataclasses.replace(build_truth(table.path, rows, ids, column), version=version)
 
 
 def _key_columns(
@@ -64,10 +64,13 @@ def _key_columns(
     """The table's column for each task id that it has. Its dates are those of the targets."""
     columns = {name: name for name in tasks.ids if name in table and name != outcome}
     dates = [name for name in (date_column, *TARGET_DATE_IDS) if name and str(name) in table]
-    if dates and not set(dates) & set(map(column_key, columns)):
+    is_by_origin = {tasks.date_id, tasks.horizon_id} <= set(columns)
+    if dates and not is_by_origin and tasks.target_date_id not in columns:
         if tasks.target_date_id:
+            # A `date` that the forecasts have beside their target's is when they were made.
+            columns.pop(dates[0], None)
             columns[tasks.target_date_id] = dates[0]
-        elif outcome != ORACLE_VALUE:
+        elif outcome != ORACLE_VALUE and dates[0] not in columns:
             cause = f"no task id, such as `target_end_date`, goes with its column `{dates[0]}`."
             raise InputError(table.path, cause)
     if not columns:
