@@ -108,13 +108,14 @@ def _workload(name: str, law: _Law, kind: str) -> Workload:
         return getattr(sr, f"{kind}_{name}")(outcome, *parameters, **settings)
 
     in_float64 = name in ("ct", "tt", "gtct")  # in float32 the peer is off by up to 3%
+    has_jax = not in_float64 and (kind, name) != ("crps", "negbinom")  # that one is wrong in JAX
     score = ej.crps if kind == "crps" else ej.log_score
     return Workload(
         f"{score.__name__}, {name}",
         law.size,
         draw,
         lambda *arrays: score(law.build(*arrays[:-1]), arrays[-1]),
-        scoringrules(peer, ("numpy",) if in_float64 else ("numpy", "jax")),
+        scoringrules(peer, ("numpy", "jax") if has_jax else ("numpy",)),
         {"numpy": 5, "jit": 1 / 1.1},
         differentiable=not isinstance(law.ranges[0], range),
         races_jit_from_numpy=False,

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool
 
-from ..forecasts import Data, Forecast, Requirement
+from ..forecasts import Data, Forecast, Requirement, shape_of
 from ..kernels import vectorised
 from ..numerics import nan_gradient_where
 from ._formula import Formula, Program
@@ -23,17 +23,22 @@ def run(program: Program, option_arrays: list[Data], arguments: Arguments, where
     formula, options = program.formula, program.options(option_arrays)
     arguments, where = jax.tree.map(jnp.asarray, (arguments, where))  # for `jax.disable_jit`
     score = functools.partial(_run, formula, options)
-    # Only a forecast without an event axis can be cut along its first axis blindly.
-    is_elementwise = (
-        formula.accepts
-        and not arguments[0].has_long_formulas
-        and all(
-            leaf.shape == shape
-            for argument, shape in zip(arguments, formula.batch_shapes(arguments), strict=True)
-            for leaf in jax.tree.leaves(argument)
-        )
+    if _is_one_loop(formula, arguments, where):
+        return vectorised(score, arguments, where)
+    return score(arguments, where)
+
+
+def _is_one_loop(formula: Formula, arguments: Arguments, where: Any) -> bool:
+    """Whether the formula is a plain loop over one batch axis, which every array has first."""
+    if not formula.accepts or arguments[0].has_long_formulas:
+        return False
+    shapes = (*formula.batch_shapes(arguments), shape_of(where))
+    batch = max(shapes, key=len)
+    return len(batch) == 1 and all(
+        not leaf.ndim or (own == batch and (leaf.ndim == 1 or arguments[0].unrolls_events))
+        for tree, own in zip((*arguments, where), shapes, strict=True)
+        for leaf in jax.tree.leaves(tree)
     )
-    return vectorised(score, arguments, where) if is_elementwise else score(arguments, where)
 
 
 def _run(formula: Formula, options: tuple[Any, ...], arguments: Arguments, where: Any) -> Any:

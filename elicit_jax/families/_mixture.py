@@ -3,7 +3,7 @@
 import functools
 import itertools
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
@@ -36,6 +36,7 @@ class Mixture(Family):
 
     components: Family
     weights: Data = parameter(SHARES)
+    unrolls_events: ClassVar[bool] = True
 
     def __init__(self, components: Family | Sequence[Family], weights: Data = 1.0) -> None:
         if isinstance(components, list | tuple):
@@ -51,6 +52,10 @@ class Mixture(Family):
     @property
     def batch_shape(self) -> Shape:
         return self.components.batch_shape[:-1]
+
+    @property
+    def has_long_formulas(self) -> bool:
+        return not isinstance(self.components, Normal) or self.weights.shape[-1] > _MOST_UNROLLED
 
     @property
     def _is_discrete(self) -> bool:

@@ -62,11 +62,12 @@ def _split_jvp(cut: int, primals: tuple[Array], tangents: tuple[Array]) -> Any:
 
 
 def vectorised(function: Callable[..., Any], *trees: Any) -> Any:
-    """Call a function that treats each entry alone, in even parts if it gains from that."""
+    """Call a function that treats each row alone, in even parts if it gains from that."""
     shapes = {leaf.shape for leaf in jax.tree.leaves(trees)} - {()}
-    if jax.default_backend() != "cpu" or len(shapes) != 1 or len(shape := shapes.pop()) != 1:
+    lengths = {shape[:1] for shape in shapes}
+    if jax.default_backend() != "cpu" or len(lengths) != 1 or not lengths <= shapes:
         return function(*trees)
-    (n,) = shape
+    ((n,),) = lengths
     # Slicing would move data between devices, were the batch to be sharded.
     is_long_and_whole = isinstance(n, int) and n >= 1 << 15 and math.gcd(n, jax.device_count()) == 1
     return in_even_parts(function, function, *trees) if is_long_and_whole else function(*trees)
