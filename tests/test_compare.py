@@ -153,7 +153,7 @@ def test_the_bootstrap_has_the_variance_of_politis_and_romano(rng):
 
 @pytest.mark.parametrize(("n", "h"), [(12, 1), (100, 1), (60, 4)])
 def test_bootstrap_intervals_cover_and_are_not_idle(rng, n, h):
-    found = compare.bootstrap_interval(overlapping(rng, h, 600, n), horizon=h, draws=400)
+    found = compare.bootstrap_interval(overlapping(rng, h, 600, n), horizon=h, resamples=400)
     assert 0.91 < np.mean((found.lower < 0) & (found.upper > 0)) < 0.98
     assert np.mean(found.lower > -5 * math.sqrt(h / n)) > 0.85
 
@@ -187,7 +187,7 @@ def test_one_sort_equals_stepwise_elimination(rng):
 @pytest.mark.parametrize("statistic", ["range", "max"])
 def test_the_confidence_set_holds_its_level_and_has_power(rng, statistic):
     def excluded(losses, **options):
-        options |= {"statistic": statistic, "draws": 200}
+        options |= {"statistic": statistic, "resamples": 200}
         return [compare.model_confidence_set(x, seed=i, **options).excluded for i, x in losses]
 
     def rate(losses, **options):
@@ -207,7 +207,9 @@ def test_the_confidence_set_agrees_with_arch(rng, statistic, method):
     losses = overlapping(rng, 2, 6, 300) + np.array([0, 0, 0.1, 0.2, 0.3, 1])[:, None]
     theirs = arch.MCS(losses.T, 0.05, reps=5000, method=method, seed=0)
     theirs.compute()
-    ours = compare.model_confidence_set(losses, statistic=statistic, small_sample=False, draws=5000)
+    ours = compare.model_confidence_set(
+        losses, statistic=statistic, small_sample=False, resamples=5000
+    )
     assert ours.p_values == pytest.approx(theirs.pvalues.sort_index()["Pvalue"].values, abs=0.03)
 
 

@@ -9,23 +9,24 @@ import numpy as np
 from jaxtyping import Float
 from scipy import special
 
+from .._arguments import MOST_RESAMPLES, checked_count, checked_share
 from ..forecasts import Data
-from ._losses import Table, as_losses, check_count, check_fraction, not_finite, too_few
+from ._losses import Table, as_losses, not_finite, too_few
 
 
 def resampled_deviations(
-    series: Table, block_length: int, draws: int, seed: int
-) -> Float[np.ndarray, "models draws"]:
+    series: Table, block_length: int, resamples: int, seed: int
+) -> Float[np.ndarray, "models resamples"]:
     """The means of stationary-bootstrap resamples, less the series' own. Rows share their draws."""
     rng, n = np.random.default_rng(seed), series.shape[1]
     # A block's sum is a difference of running sums, so no resample is ever built. The centred
     # series sums to 0, which lets a block wrap around the end.
     running = np.cumsum((series - series.mean(axis=1, keepdims=True)).T, axis=0)
     running = np.ascontiguousarray(running)
-    total, left = np.zeros((draws, len(series))), np.full(draws, n)
+    total, left = np.zeros((resamples, len(series))), np.full(resamples, n)
     while left.any():
-        start = rng.integers(n, size=draws)
-        length = np.minimum(rng.geometric(1 / block_length, draws), left)
+        start = rng.integers(n, size=resamples)
+        length = np.minimum(rng.geometric(1 / block_length, resamples), left)
         total += running[(start + length) % n] - running[start]
         left -= length
     return np.ascontiguousarray(total.T) / n
@@ -76,7 +77,7 @@ def bootstrap_interval(
     level: float = 0.95,
     horizon: int = 1,
     block_length: int | None = None,
-    draws: int = 2000,
+    resamples: int = 2000,
     seed: int = 0,
 ) -> Interval:
     """A confidence interval for a mean loss, or a function of several, that allows for dependence.
@@ -88,7 +89,7 @@ def bootstrap_interval(
     **Arguments:**
 
     - `losses`: shape `(..., n)`, in order of time. Pass `a - b` for a difference.
-    - `statistic`: a function of the means `(..., draws)` that keeps the last axis, such as
+    - `statistic`: a function of the means `(..., resamples)` that keeps the last axis, such as
       `lambda m: 1 - m[0] / m[1]` for the skill score of two rows.
     - `horizon`: how many steps of the series the forecasts look ahead.
     - `block_length`: the blocks' mean length; by default `max(2 horizon - 1, round(n^(1/3)))`.
@@ -99,15 +100,15 @@ def bootstrap_interval(
 
     **Reference:** Politis and Romano (1994).
     """
-    check_fraction(level, "level")
-    check_count(horizon, "horizon")
-    check_count(draws, "draws", 100)
+    checked_share(level, "level")
+    checked_count(horizon, "horizon")
+    checked_count(resamples, "resamples", 100, MOST_RESAMPLES)
     series, _ = as_losses(losses, "losses")
     if not series.ndim:
         raise ValueError("`losses` must have shape [..., cases], got ().")
     n = series.shape[-1]
     block = max(2 * horizon - 1, round(n ** (1 / 3))) if block_length is None else block_length
-    check_count(block, "block_length")
+    checked_count(block, "block_length")
     of_means = statistic or (lambda means: means)
 
     with np.errstate(invalid="ignore", divide="ignore"):
@@ -117,8 +118,8 @@ def bootstrap_interval(
             return Interval(
                 estimate, estimate * math.nan, estimate * math.nan, level, block, reason
             )
-        deviations = resampled_deviations(series.reshape(-1, n), block, draws, seed)
-        resampled = of_means(means + deviations.reshape(*series.shape[:-1], draws))
+        deviations = resampled_deviations(series.reshape(-1, n), block, resamples, seed)
+        resampled = of_means(means + deviations.reshape(*series.shape[:-1], resamples))
         tail = (1 - level) / 2
         scale, degrees = small_sample_law(n, block, horizon)
         widening = scale * special.stdtrit(degrees, tail) / special.ndtri(tail)

@@ -9,24 +9,16 @@ from jaxtyping import Float, Int
 from scipy import special
 from scipy.spatial import distance
 
+from .._arguments import MOST_RESAMPLES, check_choice, checked_count, checked_share
 from ..forecasts import Data
 from ._bootstrap import resampled_deviations, small_sample_law
-from ._losses import (
-    Table,
-    as_table,
-    check_choice,
-    check_count,
-    check_fraction,
-    no_variation,
-    not_finite,
-    too_few,
-)
+from ._losses import Table, as_table, no_variation, not_finite, too_few
 
 _MOST_MODELS = 5000
 _Means = Float[np.ndarray, " models"]
-_Deviations = Float[np.ndarray, "models draws"]
-_Step = tuple[int, float, Float[np.ndarray, " draws"]]
-"""The model that leaves, the test's statistic, and the statistic's bootstrap draws."""
+_Deviations = Float[np.ndarray, "models resamples"]
+_Step = tuple[int, float, Float[np.ndarray, " resamples"]]
+"""The model that leaves, the test's statistic, and the statistic's bootstrap resamples."""
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -70,7 +62,7 @@ def model_confidence_set(
     horizon: int = 1,
     block_length: int | None = None,
     small_sample: bool = True,
-    draws: int = 1000,
+    resamples: int = 1000,
     seed: int = 0,
 ) -> ConfidenceSet:
     """The set that holds the best models with probability `1 - alpha`.
@@ -96,10 +88,10 @@ def model_confidence_set(
 
     **Reference:** Hansen, Lunde and Nason (2011).
     """
-    check_fraction(alpha, "alpha")
+    checked_share(alpha, "alpha")
     check_choice(statistic, "statistic", ("range", "max"))
-    check_count(horizon, "horizon")
-    check_count(draws, "draws", 100)
+    checked_count(horizon, "horizon")
+    checked_count(resamples, "resamples", 100, MOST_RESAMPLES)
     models, table, error = as_table(losses, "losses")
     k, n = table.shape
     if k > _MOST_MODELS:
@@ -107,7 +99,7 @@ def model_confidence_set(
             f"`losses` must be [models, cases] with at most {_MOST_MODELS} models, got {k, n}."
         )
     block = max(2 * horizon - 1, math.isqrt(n)) if block_length is None else block_length
-    check_count(block, "block_length")
+    checked_count(block, "block_length")
     with np.errstate(invalid="ignore"):
         untested = ConfidenceSet(models, table.sum(axis=1) / n, np.full(k, np.nan), alpha)
     if reason := too_few(n, max(10, 3 * block, 3 * horizon)) or not_finite(table):
@@ -117,8 +109,8 @@ def model_confidence_set(
     centred = table - table[0]
     scale = np.abs(centred).max() or 1.0
     centred /= scale
-    means, deviations = centred.mean(axis=1), resampled_deviations(centred, block, draws, seed)
-    errors = distance.squareform(distance.pdist(deviations)) / math.sqrt(draws)
+    means, deviations = centred.mean(axis=1), resampled_deviations(centred, block, resamples, seed)
+    errors = distance.squareform(distance.pdist(deviations)) / math.sqrt(resamples)
     twin, reason = _first_twins(models, table, error, errors * scale)
     if reason:
         return dataclasses.replace(untested, reason=reason)

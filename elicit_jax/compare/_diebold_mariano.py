@@ -7,18 +7,10 @@ from typing import Literal, get_args
 import numpy as np
 from scipy import fft, special
 
+from .._arguments import check_choice, checked_count, checked_share
 from ..forecasts import Data
 from ..numerics import bartlett_weights, long_run_covariance, newey_west_lags
-from ._losses import (
-    Series,
-    as_pair,
-    check_choice,
-    check_count,
-    check_fraction,
-    no_variation,
-    not_finite,
-    too_few,
-)
+from ._losses import Series, as_pair, no_variation, not_finite, too_few
 
 Method = Literal["hln", "hac", "original", "cosine"]
 
@@ -50,7 +42,7 @@ class DieboldMariano:
 
     def interval(self, level: float = 0.95) -> tuple[float, float]:
         """The mean differences that the test does not reject at `1 - level`."""
-        check_fraction(level, "level")
+        checked_share(level, "level")
         half = self.standard_error * special.stdtrit(self.degrees_of_freedom, (1 + level) / 2)
         return float(self.mean_difference - half), float(self.mean_difference + half)
 
@@ -94,7 +86,7 @@ def diebold_mariano(
     **Reference:** Diebold and Mariano (1995); Harvey, Leybourne and Newbold (1997); Newey and West
     (1987); Lazarus, Lewis, Stock and Watson (2018).
     """
-    check_count(horizon, "horizon")
+    checked_count(horizon, "horizon")
     check_choice(method, "method", get_args(Method))
     a, b, rounding = as_pair(a, b)
     n = len(a)

@@ -4,8 +4,9 @@ import dataclasses
 
 import numpy as np
 
+from .._arguments import checked_count, checked_share
 from ..forecasts import Data
-from ._losses import Series, as_losses, as_pair, check_count, check_fraction, not_finite, too_few
+from ._losses import Series, as_losses, as_pair, not_finite, too_few
 
 _STAKES = (0.9, 0.7, 0.5, 0.3, 0.15, 0.07, 0.03, 0.01)
 
@@ -33,7 +34,7 @@ class EValues:
 
     def first_rejection(self, alpha: float = 0.05) -> int | None:
         """The index of the first case at which `values` reaches `1 / alpha`."""
-        check_fraction(alpha, "alpha")
+        checked_share(alpha, "alpha")
         reached = self.values >= 1 / alpha
         return int(reached.argmax()) if reached.any() else None
 
@@ -86,7 +87,7 @@ def e_values(a: Data, b: Data, *, bound: Data | None = None, horizon: int = 1) -
 
     **Reference:** Henzi and Ziegel (2022).
     """
-    check_count(horizon, "horizon")
+    checked_count(horizon, "horizon")
     a, b, rounding = as_pair(a, b)
     if reason := too_few(len(a), horizon) or not_finite(a, b):
         return EValues(np.full(len(a), np.nan), np.full(len(a), np.nan), bound is not None, reason)

@@ -1,13 +1,12 @@
 """Taking in losses and options, and finding why losses cannot be tested."""
 
-import numbers
-from collections.abc import Mapping
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
 
+from .._arguments import named_columns
 from ..forecasts import Data, as_data
 
 Series = Float[np.ndarray, " cases"]
@@ -38,33 +37,16 @@ def as_pair(a: Data, b: Data) -> tuple[Series, Series, Series]:
 
 def as_table(losses: Data, name: str) -> tuple[list[Any], Table, float]:
     """The models' names or row numbers, their losses, and the relative error in those."""
-    if hasattr(losses, "columns"):  # as an array, a data frame would have its models in columns
-        losses = {column: losses[column] for column in losses.columns}
-    if isinstance(losses, Mapping):
-        rows = [as_losses(row, f"{name}[{model!r}]") for model, row in losses.items()]
+    if (named := named_columns(losses)) is not None:
+        rows = [as_losses(row, f"{name}[{model!r}]") for model, row in named.items()]
         shapes = {row.shape for row, _ in rows}
         if len(shapes) != 1 or rows[0][0].ndim != 1:
             raise ValueError(f"`{name}` must hold series of one length, got {sorted(shapes)}.")
-        return list(losses), np.stack([row for row, _ in rows]), max(error for _, error in rows)
+        return list(named), np.stack([row for row, _ in rows]), max(error for _, error in rows)
     table, error = as_losses(losses, name)
     if table.ndim != 2 or not len(table):
         raise ValueError(f"`{name}` must have shape [models, cases], got {table.shape}.")
     return list(range(len(table))), table, error
-
-
-def check_count(value: int, name: str, least: int = 1) -> None:
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or value < least:
-        raise ValueError(f"`{name}` must be a whole number of at least {least}, got {value!r}.")
-
-
-def check_fraction(value: float, name: str) -> None:
-    if not 0 < value < 1:
-        raise ValueError(f"`{name}` must be between 0 and 1, got {value!r}.")
-
-
-def check_choice(value: str, name: str, choices: tuple[str, ...]) -> None:
-    if value not in choices:
-        raise ValueError(f"`{name}` must be one of {', '.join(choices)}, got {value!r}.")
 
 
 def too_few(n: int, needed: int) -> str | None:

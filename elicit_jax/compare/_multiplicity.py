@@ -4,8 +4,9 @@ from typing import Literal, get_args
 
 import numpy as np
 
+from .._arguments import check_choice
 from ..forecasts import Data
-from ._losses import as_losses, check_choice
+from ._losses import as_losses
 
 Adjustment = Literal["holm", "fdr"]
 

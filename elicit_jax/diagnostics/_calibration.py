@@ -9,10 +9,11 @@ import numpy as np
 from jaxtyping import Float
 
 from .. import plots
+from .._arguments import checked_count, named_columns
 from ..forecasts import Bernoulli, Data
 from ..numerics import bartlett_weights, long_run_covariance
 from ..properties import Mean, MeanVariance, Property, Quantile, VarEs, Verdict
-from ._cases import Result, Vector, as_floats, checked_count, named_columns, select_cases
+from ._cases import Result, Vector, as_floats, select_cases
 from ._dependence import degrees_of_freedom, lags_for
 from ._exceedances import Basis, event_test, exceedance_test, exceedances_of
 from ._obstacles import obstacle

@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-import operator
 from collections.abc import Mapping
 from typing import Any
 
@@ -81,13 +80,6 @@ def on_host(tree: Any) -> Any:
     return jax.tree.map(lambda x: np.asarray(x) if isinstance(x, jax.Array) else x, tree)
 
 
-def named_columns(table: Any) -> dict[Any, Any] | None:
-    """The entries of a mapping or the columns of a data frame, and `None` for anything else."""
-    if isinstance(table, Mapping):
-        return dict(table)
-    return {name: table[name] for name in table.columns} if hasattr(table, "columns") else None
-
-
 def select_cases(
     arrays: Mapping[str, np.ndarray],
     weights: Data | None,
@@ -135,18 +127,6 @@ def select_cases(
 def _flattened(array: Data, shape: Shape, event_ndim: int) -> np.ndarray:
     event = np.shape(array)[np.ndim(array) - event_ndim :]
     return np.broadcast_to(array, shape + event).reshape(math.prod(shape), *event)
-
-
-def checked_count(value: Any, name: str, least: int = 1, most: int = 1_000_000) -> int:
-    if not isinstance(value, int | np.integer) or not least <= value <= most:
-        raise ValueError(f"`{name}` must be a whole number from {least} to {most:,}, got {value}.")
-    return operator.index(value)
-
-
-def checked_share(value: float, name: str) -> float:
-    if not 0 < value < 1:
-        raise ValueError(f"`{name}` must lie inside (0, 1), got {value}.")
-    return float(value)
 
 
 def checked_points(points: Data, name: str) -> Vector:

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import isotonic_regression
 
+from .._arguments import MOST_RESAMPLES, checked_count, checked_share
 from ._balance import Balance
-from ._cases import Indices, Vector, at_most, checked_count, checked_share, run_starts
+from ._cases import Indices, Vector, at_most, run_starts
 from ._isotonic import bisect
 
 _CELLS = 4096
@@ -55,7 +56,7 @@ class _Cells(NamedTuple):
 def consistency_band(cases: Ordered, level: float, resamples: int, seed: int) -> Band:
     level, resamples = (
         checked_share(level, "level"),
-        checked_count(resamples, "resamples", 2, 10**5),
+        checked_count(resamples, "resamples", 2, MOST_RESAMPLES),
     )
     if not cases.has_band:
         raise ValueError(f"A band needs {_LEAST_ERRORS} cases, got {len(cases.reports)}.")

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .. import plots
+from .._arguments import checked_share
 from ..families import Family
 from ..forecasts import Data, Ensemble, Quantiles, TabulatedCdf
-from ._cases import Cases, Result, Vector, as_floats, checked_points, checked_share, select_cases
+from ._cases import Cases, Result, Vector, as_floats, checked_points, select_cases
 from ._histograms import binomial_limits
 from ._positions import Law, case_masses, checked_forecast
 

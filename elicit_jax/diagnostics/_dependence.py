@@ -1,7 +1,7 @@
 """How far the dependence in a series of cases is taken to reach."""
 
+from .._arguments import checked_count
 from ..numerics import newey_west_lags
-from ._cases import checked_count
 
 
 def lags_for(n: int, horizon: int, lags: int | None) -> int:

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .. import plots
+from .._arguments import checked_count
 from ..families import Family
 from ..forecasts import Data, Ensemble, TabulatedCdf
-from ._cases import Cases, Result, Vector, checked_count
+from ._cases import Cases, Result, Vector
 from ._positions import Law, case_masses, checked_forecast
 
 if TYPE_CHECKING:

@@ -8,19 +8,11 @@ import numpy as np
 from jaxtyping import Float
 
 from .. import plots
+from .._arguments import named_columns
 from ..forecasts import Data
 from ..properties import Mean, Property, Verdict
 from ._balance import Balance, General, balance_of
-from ._cases import (
-    Cases,
-    Result,
-    Vector,
-    as_floats,
-    at_most,
-    checked_points,
-    named_columns,
-    select_cases,
-)
+from ._cases import Cases, Result, Vector, as_floats, at_most, checked_points, select_cases
 from ._elementary import knots_of, mean_scores
 from ._murphy_pairs import Dominance, MurphyDifference, Pair, difference_of, dominance_of
 from ._probabilities import as_report

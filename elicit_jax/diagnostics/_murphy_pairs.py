@@ -8,10 +8,11 @@ import numpy as np
 from scipy.special import stdtrit
 
 from .. import plots
+from .._arguments import checked_share
 from ..numerics import bartlett_weights, long_run_covariance
 from ..properties import Property
 from ._balance import Balance, Ramps
-from ._cases import Cases, Result, Vector, checked_share, run_starts
+from ._cases import Cases, Result, Vector, run_starts
 from ._dependence import degrees_of_freedom, lags_for
 from ._elementary import case_scores, knots_of, mean_excesses
 from ._properties import from_unlinked

@@ -8,11 +8,12 @@ import numpy as np
 from jaxtyping import Array
 
 from .. import plots
+from .._arguments import checked_count
 from ..contract import Formula
 from ..families import Family, moment_requirements
 from ..forecasts import Data, Ensemble, Requirement
 from ..numerics import one_minus_squares
-from ._cases import Result, Vector, as_floats, checked_count, omits_missing, select_cases
+from ._cases import Result, Vector, as_floats, omits_missing, select_cases
 from ._positions import checked_forecast, in_float64
 
 if TYPE_CHECKING:
