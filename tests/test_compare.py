@@ -114,6 +114,14 @@ def test_rounding_is_no_difference():
     assert list(compare.model_confidence_set([a, b, a]).p_values) == [1, 1, 1]
 
 
+def test_a_few_wins_among_ties_or_a_short_series_under_the_normal_law_give_no_p_value():
+    wins = [compare.diebold_mariano(np.arange(1000) < k, np.zeros(1000)) for k in (4, 5)]
+    assert "differ in too few cases (4" in wins[0].reason
+    assert wins[1].statistic == pytest.approx(math.sqrt(5 * 999 / 995))
+    for method in ("hac", "original"):
+        assert "too few" in compare.diebold_mariano(SOME[:20], SOME[20:], method=method).reason
+
+
 def test_a_negative_variance_gives_no_p_value():
     test = compare.diebold_mariano(np.resize([1.0, -0.9], 40), np.zeros(40), horizon=2)
     assert math.isnan(test.p_value)
@@ -129,6 +137,10 @@ def test_a_negative_variance_gives_no_p_value():
         (lambda: compare.model_confidence_set(SOME), "models, cases"),
         (lambda: compare.model_confidence_set({"a": SOME, "b": SOME[1:]}), "one length"),
         (lambda: compare.model_confidence_set(np.ones((6000, 2))), "at most"),
+        (lambda: compare.model_confidence_set(np.ones((200, 12))), "Transpose"),
+        (lambda: compare.bootstrap_interval(SOME, statistic=np.median), "last axis"),
+        (lambda: compare.bootstrap_interval([SOME, SOME], statistic=lambda m: m.sum(1)), "last"),
+        (lambda: compare.bootstrap_interval(SOME, resamples=10**10), "`resamples`"),
         (lambda: compare.model_confidence_set([SOME], alpha=5), "`alpha`"),
         (lambda: compare.e_values(SOME, 0 * SOME, bound=1), "at index 0"),
         (lambda: compare.e_values(SOME, SOME, bound=np.inf), "finite"),
@@ -169,6 +181,15 @@ def test_bootstrap_intervals_of_functions_and_of_bad_rows(rng):
     assert "infinite" in str(compare.bootstrap_interval(losses[0]))
     assert "too few" in str(compare.bootstrap_interval(SOME[:7]))
     assert "too few" in str(compare.bootstrap_interval([]))
+    assert "does not vary" in str(compare.bootstrap_interval(SOME + 0.1 - SOME))
+
+
+def test_a_frames_columns_are_its_models():
+    frame = pl.DataFrame({"a": SOME, "b": 3 * SOME})
+    assert compare.bootstrap_interval(frame).estimate == pytest.approx(frame.mean().row(0))
+    assert compare.skill_score(frame, 2 * SOME) == pytest.approx([0.5, -0.5])
+    many = dict(enumerate(SOME[:12] * SOME[:13, None]))
+    assert len(compare.model_confidence_set(many).p_values) == 13
 
 
 def test_one_sort_equals_stepwise_elimination(rng):

@@ -67,6 +67,9 @@ def with_end(table, days):
     )
 
 
+NO_HORIZON = with_end(forecasts({"a": 1, "b": 1}, horizons=(1, 4)), 7).drop("horizon")
+
+
 @pytest.mark.parametrize(
     ("table", "options", "steps"),
     [
@@ -76,6 +79,9 @@ def with_end(table, days):
         (with_end(forecasts({"a": 1, "b": 1}, horizons=(0, 3)), 7), {}, [4]),
         (with_end(forecasts({"a": 1, "b": 1}, horizons=(1, 14)), 1), {}, [2]),
         (with_end(forecasts({"a": 1, "b": 1}, horizons=(1, 2), days=1), 7), {}, [14]),
+        (NO_HORIZON.rename({"forecast_date": "issued"}), {"date": "issued"}, [4]),
+        (NO_HORIZON.rename({"forecast_date": "issued"}), {}, [4]),
+        (NO_HORIZON.rename({"target_end_date": "week_ending"}), {}, [4]),
     ],
 )
 def test_the_overlap_is_counted_in_dates(table, options, steps):

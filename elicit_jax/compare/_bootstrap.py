@@ -11,7 +11,9 @@ from scipy import special
 
 from .._arguments import MOST_RESAMPLES, checked_count, checked_share
 from ..forecasts import Data
-from ._losses import Table, as_losses, not_finite, too_few
+from ._losses import Table, as_rows, not_finite, too_few
+
+_ROUNDING = 1e-14
 
 
 def resampled_deviations(
@@ -88,32 +90,41 @@ def bootstrap_interval(
 
     **Arguments:**
 
-    - `losses`: shape `(..., n)`, in order of time. Pass `a - b` for a difference.
+    - `losses`: shape `(..., n)`, in order of time; or a mapping or data frame of named series,
+      which become rows. Pass `a - b` for a difference.
     - `statistic`: a function of the means `(..., resamples)` that keeps the last axis, such as
       `lambda m: 1 - m[0] / m[1]` for the skill score of two rows.
     - `horizon`: how many steps of the series the forecasts look ahead.
     - `block_length`: the blocks' mean length; by default `max(2 horizon - 1, round(n^(1/3)))`.
 
     **Returns:** `.estimate`, `.lower` and `.upper`, shape `(...)`. The ends are NaN for a row with
-    a NaN or infinite loss. With fewer than `max(8, 3 block_length)` cases all are, and `.reason`
-    says so.
+    a NaN or infinite loss, or one that does not vary. With fewer than `max(8, 3 block_length)`
+    cases all are. Where all are NaN, `.reason` says why.
 
     **Reference:** Politis and Romano (1994).
     """
     checked_share(level, "level")
     checked_count(horizon, "horizon")
     checked_count(resamples, "resamples", 100, MOST_RESAMPLES)
-    series, _ = as_losses(losses, "losses")
+    series = as_rows(losses, "losses")
     if not series.ndim:
         raise ValueError("`losses` must have shape [..., cases], got ().")
     n = series.shape[-1]
     block = max(2 * horizon - 1, round(n ** (1 / 3))) if block_length is None else block_length
     checked_count(block, "block_length")
-    of_means = statistic or (lambda means: means)
+
+    def of_means(means: np.ndarray) -> np.ndarray:
+        found = means if statistic is None else np.asarray(statistic(means))
+        if found.shape[-1:] != means.shape[-1:]:
+            raise ValueError(
+                "`statistic` must keep the last axis, which holds resamples of the means, but it "
+                f"took the shape {means.shape} to {found.shape}."
+            )
+        return found
 
     with np.errstate(invalid="ignore", divide="ignore"):
         means = series.sum(axis=-1, keepdims=True) / n
-        estimate = np.asarray(of_means(means))[..., 0][()]
+        estimate = of_means(means)[..., 0][()]
         if reason := too_few(n, max(8, 3 * block, 3 * horizon)):
             return Interval(
                 estimate, estimate * math.nan, estimate * math.nan, level, block, reason
@@ -124,6 +135,9 @@ def bootstrap_interval(
         scale, degrees = small_sample_law(n, block, horizon)
         widening = scale * special.stdtrit(degrees, tail) / special.ndtri(tail)
         ends = np.quantile(resampled, [tail, 1 - tail], axis=-1)
-        lower, upper = estimate + widening * (ends - estimate)
-    reason = not_finite(series) if np.isnan(lower).all() else None
+        # An interval without width would claim a certainty that no sample can give.
+        varies = np.ptp(resampled, axis=-1) > _ROUNDING * np.abs(estimate)
+        lower, upper = np.where(varies, estimate + widening * (ends - estimate), np.nan)
+    if np.isnan(lower).all():
+        reason = not_finite(series) or "it does not vary between resamples, or is not finite"
     return Interval(estimate, lower, upper, level, block, reason)

@@ -9,7 +9,7 @@ from jaxtyping import Float, Int
 from scipy import special
 from scipy.spatial import distance
 
-from .._arguments import MOST_RESAMPLES, check_choice, checked_count, checked_share
+from .._arguments import MOST_RESAMPLES, check_choice, checked_count, checked_share, named_columns
 from ..forecasts import Data
 from ._bootstrap import resampled_deviations, small_sample_law
 from ._losses import Table, as_table, no_variation, not_finite, too_few
@@ -72,6 +72,7 @@ def model_confidence_set(
     **Arguments:**
 
     - `losses`: `[models, cases]` in order of time; or a mapping or data frame of named series.
+      An array with more models than cases is taken to be transposed, and refused.
     - `statistic`: `"range"` is the largest t statistic of a pair, and `"max"` the largest of a
       model against the mean of those left.
     - `horizon`: how many steps of the series the forecasts look ahead.
@@ -97,6 +98,11 @@ def model_confidence_set(
     if k > _MOST_MODELS:
         raise ValueError(
             f"`losses` must be [models, cases] with at most {_MOST_MODELS} models, got {k, n}."
+        )
+    if k > n > 0 and named_columns(losses) is None:
+        raise ValueError(
+            f"`losses` must be [models, cases], but {k, n} has more models than cases. Transpose "
+            "it, or if that is meant, name the models: `dict(enumerate(losses))`."
         )
     block = max(2 * horizon - 1, math.isqrt(n)) if block_length is None else block_length
     checked_count(block, "block_length")

@@ -13,6 +13,7 @@ from ..numerics import bartlett_weights, long_run_covariance, newey_west_lags
 from ._losses import Series, as_pair, no_variation, not_finite, too_few
 
 Method = Literal["hln", "hac", "original", "cosine"]
+_FEWEST = 5
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -80,8 +81,9 @@ def diebold_mariano(
     - `horizon`: how many steps of the series the forecasts look ahead.
 
     **Returns:** `.statistic`, the two-sided `.p_value` and `.interval()`. They are NaN, and
-    `.reason` says why, for fewer than `5 h` cases (`"cosine"`: `max(5, 3 h)`), losses that are NaN
-    or infinite, a difference that does not vary, or `V <= 0`.
+    `.reason` says why, for fewer than `5 h` cases (`"cosine"`: `max(5, 3 h)`; the normal law:
+    `max(50, 15 h)`), losses that are NaN or infinite, a difference that does not vary or is 0 in
+    all but 4 cases, or `V <= 0`.
 
     **Reference:** Diebold and Mariano (1995); Harvey, Leybourne and Newbold (1997); Newey and West
     (1987); Lazarus, Lewis, Stock and Watson (2018).
@@ -96,20 +98,27 @@ def diebold_mariano(
     needed = fewest_cases(horizon, method)
     if reason := too_few(n, needed) or not_finite(a, b) or no_variation(difference, rounding):
         return dataclasses.replace(result, reason=reason)
+    # Ties add no evidence, yet four equal wins among them would give p = 0.046.
+    if (count := np.count_nonzero(np.abs(difference) > rounding)) < _FEWEST:
+        reason = f"the losses differ in too few cases ({count}, where {_FEWEST} are needed)"
+        return dataclasses.replace(result, reason=reason)
 
     centred = difference - result.mean_difference
     scale = np.abs(centred).max()  # so that squares neither overflow nor vanish
     centred /= scale
     variance, degrees = _long_run_variance(centred, horizon, method)
     if variance <= 1e-12 * np.mean(centred**2):
-        advice = ' (method="hac" gives one that is)' if method != "hac" else ""
+        advice = ' (method="cosine" gives one that is)' if method in ("hln", "original") else ""
         return dataclasses.replace(result, reason=f"the estimated variance is not positive{advice}")
     error = float(scale * math.sqrt(variance / n))
     return dataclasses.replace(result, standard_error=error, degrees_of_freedom=degrees)
 
 
 def fewest_cases(horizon: int, method: Method) -> int:
-    return max(5, 3 * horizon) if method == "cosine" else 5 * horizon
+    if method == "cosine":
+        return max(_FEWEST, 3 * horizon)
+    # The normal law ignores the noise in the variance, which is great in a short series.
+    return _FEWEST * horizon if method == "hln" else max(50, 15 * horizon)
 
 
 def _long_run_variance(centred: Series, h: int, method: Method) -> tuple[float, float]:

@@ -109,8 +109,10 @@ def _usual_size(difference: Series, horizon: int) -> Series:
 
 def _checked_bound(bound: Data, difference: Series, rounding: Series) -> Series:
     limit, _ = as_losses(bound, "bound")
-    if limit.shape not in ((), difference.shape) or not np.isfinite(limit).all():
-        raise ValueError("`bound` must be a finite number, or one for each case.")
+    if limit.shape not in ((), difference.shape) or not (np.isfinite(limit) & (limit >= 0)).all():
+        raise ValueError(
+            "`bound` must be a finite number that is not negative, or one for each case."
+        )
     limit = np.broadcast_to(limit, difference.shape)
     if (broken := np.abs(difference) > limit + rounding).any():
         i = broken.argmax()

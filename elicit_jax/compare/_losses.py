@@ -35,6 +35,13 @@ def as_pair(a: Data, b: Data) -> tuple[Series, Series, Series]:
     return a, b, error_a * np.abs(a) + error_b * np.abs(b)
 
 
+def as_rows(losses: Data, name: str) -> np.ndarray:
+    """Losses with the cases on the last axis. As an array, a data frame would have them first."""
+    return (
+        as_losses(losses, name)[0] if named_columns(losses) is None else as_table(losses, name)[1]
+    )
+
+
 def as_table(losses: Data, name: str) -> tuple[list[Any], Table, float]:
     """The models' names or row numbers, their losses, and the relative error in those."""
     if (named := named_columns(losses)) is not None:

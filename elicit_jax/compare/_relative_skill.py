@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Float
 
 from ..forecasts import Data, common_batch_shape
-from ._losses import Table, as_losses, as_table
+from ._losses import Table, as_rows, as_table
 
 
 def relative_skill(scores: Data, *, baseline: Any = None) -> Float[np.ndarray, " models"]:
@@ -53,7 +53,7 @@ def skill_score(scores: Data, reference: Data, *, axis: int | tuple[int, ...] | 
     **Arguments:**
 
     - `scores`, `reference`: losses on the same cases, for which 0 is perfect. They broadcast, so
-      `[models, cases]` meets `[cases]`.
+      `[models, cases]` meets `[cases]`. A mapping or a data frame has a series for each model.
     - `axis`: the axes of the cases; `None` for all.
 
     **Returns:** float64 NumPy; NaN where a loss is, or the reference's mean is 0 or infinite.
@@ -61,7 +61,7 @@ def skill_score(scores: Data, reference: Data, *, axis: int | tuple[int, ...] | 
     **Reference:** Gneiting and Raftery (2007).
     """
     given = {"scores": scores, "reference": reference}
-    losses = {name: as_losses(value, name)[0] for name, value in given.items()}
+    losses = {name: as_rows(value, name) for name, value in given.items()}
     shape = common_batch_shape({name: value.shape for name, value in losses.items()})
     for name, value in losses.items():
         _reject_negative(value, name)

@@ -2,6 +2,7 @@
 
 import datetime
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import polars as pl
@@ -18,7 +19,7 @@ def steps_ahead(scored: ScoredHub, group: pl.DataFrame, target: pl.DataFrame, da
     less, and stands in for joint samples, which have no horizon of their own.
     """
     spacing = target.select(_as_time(date).unique().drop_nulls().sort().diff().median()).item()
-    for lead in _leads(scored, spacing):
+    for lead in _leads(scored, target, date, spacing):
         first, last = target.select(first=lead.min(), last=lead.max()).row(0)
         if first is not None and math.isfinite(last - first):
             own = group.select(lead.max()).item()
@@ -26,19 +27,24 @@ def steps_ahead(scored: ScoredHub, group: pl.DataFrame, target: pl.DataFrame, da
     return 1
 
 
-def _leads(scored: ScoredHub, spacing: datetime.timedelta | Any) -> list[pl.Expr]:
+def _leads(
+    scored: ScoredHub, target: pl.DataFrame, date: str, spacing: datetime.timedelta | Any
+) -> Iterator[pl.Expr]:
     """Ways to a forecast's lead in steps, best first: a horizon's unit is not known."""
-    by_key = {column_key(name): name for name in scored.task_ids if name != scored.date_id}
-    ends = [by_key[key] for key in TARGET_DATE_IDS if key in by_key]
-    leads = []
-    if ends and scored.date_id and spacing:
-        lead = (_as_time(ends[0]) - _as_time(scored.date_id)).dt.total_seconds()
-        # Months differ in length, and a day more must not count as a step.
-        leads.append(lead / spacing.total_seconds() - 0.1)
+    by_key = {column_key(name): name for name in scored.task_ids if name != date}
+
+    def to_other_date(name: str) -> pl.Expr:
+        gap = (_as_time(name) - _as_time(date)).dt.total_seconds() / spacing.total_seconds()
+        # `date` may be either end. Months differ in length, so a day more is not a step.
+        return gap * (-1 if (target.select(gap.mean()).item() or 0) < 0 else 1) - 0.1
+
+    if spacing:
+        yield from (to_other_date(by_key[key]) for key in TARGET_DATE_IDS if key in by_key)
     if scored.horizon_id:
         horizon = pl.col(scored.horizon_id)
-        leads += [horizon.cast(pl.Float64, strict=False), horizon.rank("dense")]
-    return leads
+        yield from (horizon.cast(pl.Float64, strict=False), horizon.rank("dense"))
+    if spacing:  # a second date under a name of the user's own
+        yield from (to_other_date(name) for name in by_key.values() if target[name].n_unique() > 1)
 
 
 def _as_time(name: str) -> pl.Expr:
