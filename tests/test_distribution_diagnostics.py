@@ -139,6 +139,14 @@ def test_an_ensembles_brier_scores_integrate_to_its_crps(shares):
         assert_allclose(score, np.mean((prob - (threshold >= Y)) ** 2))
 
 
+def test_counting_gives_the_brier_scores_of_many_tied_cases():
+    values, theta = np.random.default_rng(0).poisson(2, (6, 5000)).astype(float), np.arange(8) / 2
+    found = dg.crps_by_threshold(ej.Ensemble(values[1:], axis=0), values[0], thresholds=theta)
+    for scores, shift in ((found.scores, 0), (found.left_limits, 0.1)):
+        events = values[..., None] <= theta - shift
+        assert_allclose(scores, np.mean((events[1:].mean(0) - events[0]) ** 2, 0), rtol=1e-12)
+
+
 def test_a_laws_brier_scores_integrate_to_its_crps():
     for forecast in (ej.Normal(RATE, 1.0), ej.TabulatedCdf([0, 2, 2, 4], [0.1, 0.3, 0.7, 0.9])):
         found = dg.crps_by_threshold(forecast, Y)

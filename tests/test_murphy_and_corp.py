@@ -12,6 +12,7 @@ from scipy.stats import norm, t
 
 import elicit_jax as ej
 from elicit_jax.diagnostics import corp, murphy
+from elicit_jax.diagnostics._tabulated import tabulated
 from elicit_jax.properties import Expectation, Expectile, Huber, Linked, Mean, Quantile, Ratio
 
 
@@ -110,6 +111,10 @@ def test_a_derived_property_gives_what_the_known_one_does():
     derived, known = corp(x, y, found), corp(x, y)
     assert_allclose(derived.recalibrated, known.recalibrated, atol=1e-7)
     assert_allclose(2 * derived.miscalibration, known.miscalibration, rtol=1e-6)
+    table = tabulated(derived._ordered.balance, derived._ordered.reports)
+    assert_allclose(table.take(np.arange(40)[::-1])(x), y[np.argsort(-x)] - x, atol=1e-6)
+    band = derived.band(resamples=20)
+    assert np.mean((band.lower <= band.reports) & (band.reports <= band.upper)) > 0.9
     curves = (murphy(x, y, own, thresholds=[0.3]).scores for own in (found, Mean()))
     assert_allclose(next(curves), 2 * next(curves), rtol=1e-6)
 
@@ -163,6 +168,29 @@ def test_the_difference_band_is_newey_and_wests():
     a, b, y = (np.column_stack([v, v]) for v in (a, b, y))
     twice = murphy({"a": a, "b": b}, y, thresholds=[0.0, 0.6]).difference(lags=2)
     assert_allclose(twice.standard_error, error)
+
+
+@pytest.mark.parametrize("own", [Expectile(0.8), Own(Expectile(0.8))], ids=["known", "own"])
+def test_the_difference_band_with_weights_and_an_unbalanced_panel(own):
+    a, b, y, w = tied_sample(6, 120)
+    w, theta = w * (np.arange(120) % 5 > 0), np.linspace(3, -3, 25)
+    a2, b2, y2, w2 = (v.reshape(40, 3) for v in (a, b, y, w))
+    found = murphy({"a": a2, "b": b2}, y2, own, thresholds=theta, weights=w2).difference(lags=3)
+    gaps = elementary("expectile", a, y, theta) - elementary("expectile", b, y, theta)
+    mean = np.average(gaps, 1, w)
+    terms = ((gaps - mean[:, None]) * w / w.sum()).reshape(25, 40, 3).sum(-1)
+    kernel = np.maximum(1 - np.abs(np.subtract.outer(range(40), range(40))) / 4, 0)
+    assert_allclose(found.difference, mean, atol=1e-15)
+    assert_allclose(found.standard_error**2, np.sum(terms @ kernel * terms, 1), atol=1e-15)
+
+
+def test_a_quantiles_band_keeps_its_width_without_exceedances():
+    y = np.arange(20.0)  # as a third of all samples are, if 25 is the 95% quantile
+    found = murphy(
+        {"a": 0 * y + 24, "b": 0 * y + 26}, y, Quantile(0.95), thresholds=25
+    ).difference()
+    assert_allclose(found.standard_error, np.sqrt(0.05 * 0.95 / 20))
+    assert found.lower < 0 < found.upper
 
 
 def test_the_difference_band_covers_for_overlapping_forecasts():

@@ -37,8 +37,13 @@ class Ramps:
     def __call__(self, theta: np.ndarray) -> np.ndarray:
         if self.is_step:
             return self.mass * (self.level - (self.root <= theta))
-        gap = np.clip(self.root - theta, -self.cap, self.cap)
-        return self.mass * np.abs(self.level - (gap <= 0)) * gap
+        gap = self.root - theta
+        if self.cap < math.inf:
+            gap.clip(-self.cap, self.cap, out=gap)
+        if self.level != 0.5:
+            gap *= 2 * np.abs(self.level - (gap <= 0))
+        gap *= self.mass / 2
+        return gap
 
     def take(self, cases: Indices) -> Self:
         return dataclasses.replace(self, root=self.root[cases], mass=self.mass[cases])
@@ -108,7 +113,7 @@ _identify_grid: Callable[..., Any] = eqx.filter_jit(Derived._identify_grid)
 def balance_of(own: Property, reports: np.ndarray, outcome: Vector) -> Balance:
     def ramps(root: Vector, mass: Vector | None = None, **form: float) -> Ramps:
         low, high = min(root.min(), reports.min()), max(root.max(), reports.max())
-        mass = np.ones(len(root)) if mass is None else mass
+        mass = np.broadcast_to(1.0, len(root)) if mass is None else mass
         return Ramps(root, mass, low, high, **form)  # pyright: ignore[reportArgumentType]
 
     # A subclass may have another `V`, so only the classes themselves count.

@@ -102,7 +102,7 @@ def calibration_test(
     resamples, rng = checked_count(resamples, "resamples", 19), np.random.default_rng(seed)
     outcome = as_floats(outcome, "outcome")
     report = as_report(report, outcome)
-    values, columns = own.identify(report, outcome), _columns(covariates)
+    values, columns = own.identify(report, outcome), _columns(covariates, outcome.shape)
     events = {"report": len(own.report_shape), "outcome": len(own.outcome_shape)}
     named = {f"covariates[{name!r}]": column for name, column in columns.items()}
     arrays = {"report": report, "outcome": outcome, **named, "property.identify": values}
@@ -169,14 +169,17 @@ def _test(
     return wald_test(_products(values, basis), lags, resamples, rng)
 
 
-def _columns(covariates: Any) -> dict[Any, np.ndarray]:
+def _columns(covariates: Any, outcome_shape: tuple[int, ...]) -> dict[Any, np.ndarray]:
     if covariates is None:
         return {}
     if (named := named_columns(covariates)) is not None:
         return {name: as_floats(one, f"covariates[{name!r}]") for name, one in named.items()}
     array = as_floats(covariates, "covariates")
-    if array.ndim not in (1, 2):
-        raise ValueError(f"`covariates` must have shape (n,) or (n, q), got {array.shape}.")
+    if array.ndim not in (1, 2) or array.shape[:1] != outcome_shape[:1]:
+        raise ValueError(
+            f"`covariates` must have shape (n,) or (n, q), with a row for each case, got "
+            f"{array.shape} for an `outcome` of shape {outcome_shape}."
+        )
     return {f"covariate {i}": column for i, column in enumerate(np.atleast_2d(array.T))}
 
 

@@ -93,7 +93,7 @@ def select_cases(
     events = dict.fromkeys(arrays, 0) | dict(event_ndims or {})
     shape = common_batch_shape({k: a.shape[: a.ndim - events[k]] for k, a in arrays.items()})
     flat = {name: _flattened(array, shape, events[name]) for name, array in arrays.items()}
-    mass = flat.get("weights", np.ones(math.prod(shape)))
+    mass = np.broadcast_to(flat.get("weights", 1.0), math.prod(shape))
 
     def refuse(name: str, need: str, bad: np.ndarray, advice: str = "") -> None:
         if bad.any():

@@ -7,15 +7,18 @@ import numpy as np
 from scipy.optimize import isotonic_regression
 
 from .._arguments import MOST_RESAMPLES, checked_count, checked_share
-from ._balance import Balance
+from ..properties import Derived
+from ._balance import Balance, General
 from ._cases import Indices, Vector, at_most, run_starts
 from ._isotonic import bisect
+from ._tabulated import Tabulated, tabulated
 
 _CELLS = 4096
 _POINTS = 512
 _LEAST_ERRORS = 10
 _BLOCK_SIZE = 1 << 16
 _RESOLUTION = 1 << 16
+_TABULATED_CASES = 8192
 
 
 class Band(NamedTuple):
@@ -102,17 +105,23 @@ def _residual_fits(
     cases: Ordered, cells: _Cells, count: int, rng: np.random.Generator
 ) -> Iterator[Vector]:
     """A cell borrows the `V` of a neighbouring case, moved so that its mean root is the report."""
-    balance, n, size = cases.balance, len(cases.reports), len(cells.starts)
+    balance, lenders, starts = cases.balance, cases.reports, cells.starts
+    low, high, level = balance.low, balance.high, balance.level
+    if isinstance(balance, General) and isinstance(balance.own, Derived):
+        chosen = at_most(_TABULATED_CASES, np.arange(len(lenders)))
+        lenders, starts = lenders[chosen], chosen.searchsorted(starts)
+        balance = tabulated(balance.take(chosen), lenders)
+    n, size = len(lenders), len(starts)
     # Neighbourhoods let the errors' spread change with the report. Each must see its rare side.
-    least = max(n ** (2 / 3), 20 / min(balance.level, 1 - balance.level))
+    least = max(n ** (2 / 3), 20 / min(level, 1 - level))
     bounds = np.linspace(0, n, max(int(n / least), 1) + 1).astype(np.intp)
-    width, each = balance.high - balance.low, np.arange(len(bounds) - 1)
+    width, each = high - low, np.arange(len(bounds) - 1)
     bias = bisect(
-        lambda shift: balance(cases.reports + shift), np.ones(n), bounds[:-1], each, (-width, width)
+        lambda shift: balance(lenders + shift), np.ones(n), bounds[:-1], each, (-width, width)
     )
-    anchors = cases.reports + np.repeat(bias, np.diff(bounds))
-    home = bounds.searchsorted(cells.starts, "right")
-    values = _values(balance.low, balance.high, cells.reports[cells.groups])
+    anchors = lenders + np.repeat(bias, np.diff(bounds))
+    home = bounds.searchsorted(starts, "right")
+    values = _values(low, high, cells.reports[cells.groups])
 
     at_once = max(_BLOCK_SIZE // size, 1)
     for done in range(0, count, at_once):
@@ -136,7 +145,7 @@ def _values(low: float, high: float, reports: Vector) -> Vector:
 
 
 class _Moved(NamedTuple):
-    balance: Balance
+    balance: Balance | Tabulated
     anchors: Vector
     reports: Vector
     spread: Vector

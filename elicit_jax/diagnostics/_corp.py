@@ -14,7 +14,7 @@ from ..properties import Derived, Expectile, Huber, Mean, Property, Quantile, Ve
 from ._balance import General, balance_of
 from ._cases import Result, Vector, as_floats, run_starts, select_cases
 from ._consistency import Band, Ordered, consistency_band
-from ._isotonic import regress
+from ._isotonic import for_each_case, regress
 from ._probabilities import are_probabilities, as_report
 from ._properties import from_unlinked, scalar_property, to_unlinked, unlinked
 
@@ -133,7 +133,8 @@ def corp(
 
     reports = to_unlinked(own, cases.pick(report))
     order = np.argsort(reports)
-    reports, observed, mass = reports[order], cases.pick(outcome)[order], cases.weights[order]
+    reports, observed = reports.take(order), cases.pick(outcome).take(order)
+    mass = cases.weights if weights is None else cases.weights.take(order)
     balance, groups = balance_of(base, reports, observed), run_starts(reports)
     if isinstance(balance, General):
         _check_defined(balance)
@@ -142,15 +143,16 @@ def corp(
     def mean_score(values: Vector) -> float:
         return float(mass @ _scores(base, rule, values, observed) / mass.sum())
 
-    recalibrated = mean_score(np.repeat(fit, np.diff(groups, append=len(order))))
-    total, uncertainty = float(cases.mean(scores)), mean_score(np.repeat(constant, len(order)))
+    recalibrated = mean_score(for_each_case(fit, groups, len(order)))
+    total, uncertainty = float(cases.mean(scores)), mean_score(constant)
     gains = np.array([total, uncertainty]) - recalibrated
     if not np.all(gains >= -_SCORE_ACCURACY * (cases.mean(np.abs(scores)) + abs(uncertainty))):
         raise ValueError(
             f"The mean score is {total:.6g}, and {recalibrated:.6g} after recalibration, which "
             "cannot be: the score must be defined for these cases and consistent for the property."
         )
-    distinct, fit = cases.pick(report)[order[groups]], from_unlinked(own, fit)
+    distinct = reports[groups] if own is base else cases.pick(report)[order[groups]]
+    fit = from_unlinked(own, fit)
     way = -1 if distinct[0] > distinct[-1] else 1
     return Corp(
         total,

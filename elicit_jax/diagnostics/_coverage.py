@@ -106,7 +106,11 @@ def coverage(
     intervals = (
         np.array(defaults[1]) if intervals is None else checked_points(intervals, "intervals")
     )
-    if np.any(intervals <= 0) or np.any(intervals > 1):
+    if not isinstance(forecast, Quantiles):  # which say themselves what levels they lack
+        for name, shares in {"levels": levels, "intervals": intervals}.items():
+            for share in shares:
+                checked_share(share, name)
+    elif np.any(intervals <= 0) or np.any(intervals > 1):
         raise ValueError(f"`intervals` must be shares in (0, 1], such as 0.9, got {intervals}.")
 
     strictly, below = np.array([[*map(cases.mean, sides(level))] for level in levels]).T
@@ -139,7 +143,7 @@ def _of_law(forecast: Law, outcome: Data, weights: Data | None, policy: str) -> 
     below, up_to = below / total, up_to / total
 
     def sides(level: float) -> tuple[np.ndarray, np.ndarray]:
-        reached = checked_share(level, "levels") * (1 - _ROUNDING)
+        reached = level * (1 - _ROUNDING)
         return up_to < reached, below < reached
 
     return cases, sides

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 _BLOCK_SIZE = 1 << 17
 _MOST_EXACT = 1 << 20
 _SAMPLED = 192
+_COUNTED_ROWS = 1 << 12
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -74,16 +75,23 @@ def crps_by_threshold(
     """
     kinds = Ensemble, Family, TabulatedCdf
     forecast = checked_forecast("crps_by_threshold", forecast, outcome, *kinds)
-    cases = case_masses(forecast, outcome, weights, nan_policy)[0]
+    cases, below, _, total = case_masses(forecast, outcome, weights, nan_policy)
     observed = cases.pick(as_floats(outcome, "outcome"))
     if thresholds is None:
         thresholds = _default_thresholds(forecast, cases, observed)
     thresholds = checked_points(thresholds, "thresholds")
     points, order = np.unique(thresholds, return_inverse=True)
-    if isinstance(forecast, Ensemble):
-        before, at = _of_members(forecast, cases, observed, points)
-    else:
+    if not isinstance(forecast, Ensemble):
         before, at = _of_law(forecast, cases, observed, points, omits_missing(nan_policy))
+    elif (
+        forecast.weights is None
+        and cases.weights.min() == 1
+        and total.min() == forecast.n_members
+        and 4 * len(points) <= min(len(observed), _COUNTED_ROWS)
+    ):
+        before, at = _by_counting(cases.pick(forecast.members, 1), observed, below, points)
+    else:
+        before, at = _of_members(forecast, cases, observed, points)
     return CrpsByThreshold(thresholds, at[order], before[order], **cases.counts)
 
 
@@ -134,6 +142,34 @@ def _of_members(forecast: Ensemble, cases: Cases, observed: Vector, points: Vect
             is_on = points[np.minimum(index, len(points) - 1)] == places
             steps += [np.bincount(i, jumps, len(points) + 1) for i in (index + is_on, index)]
     return np.maximum(steps.cumsum(1)[:, :-1], 0) / cases.weights.sum()
+
+
+def _by_counting(
+    members: np.ndarray, observed: Vector, below: Vector, points: Vector
+) -> np.ndarray:
+    """The same for equal weights and few thresholds, where it is faster to sort than to search.
+
+    A step depends only on the member's rank and on its side of the outcome. So with the cases in
+    order of the members `below` their outcome, equal steps lie together and need only be counted.
+    """
+    m, order = members.shape[1], np.argsort(below)
+    below = below[order]
+    edges = np.concatenate([np.nextafter(points, -np.inf), points])
+    total = np.zeros(len(edges), np.int64)
+    for start in range(0, len(order), _COUNTED_ROWS):
+        block = slice(start, start + _COUNTED_ROWS)
+        x, y = members[order[block]].astype(np.float64, copy=False), observed[order[block]]
+        x.sort()
+        splits = below[block].searchsorted(np.arange(m), "right")
+        for k, (column, split) in enumerate(zip(x.T.copy(), splits, strict=True)):
+            for part, step in ((column[:split], 2 * (k - m) + 1), (column[split:], 2 * k + 1)):
+                if len(part):
+                    part.sort()
+                    total += step * part.searchsorted(edges, "right")
+        by_outcome = np.argsort(y)
+        steps = np.r_[0, (m * (m - 2 * below[block][by_outcome])).astype(np.int64).cumsum()]
+        total += steps[y[by_outcome].searchsorted(edges, "right")]
+    return total.reshape(2, -1) / (m**2 * len(order))
 
 
 def _of_law(

@@ -12,7 +12,7 @@ from ._cases import Indices, Vector, at_most
 from ._isotonic import bisect
 from ._line_sums import Lines, sum_of_falling, sum_of_rising
 
-_BLOCK_SIZE = 1 << 18
+BLOCK_SIZE = 1 << 18
 _GENERAL_REPORTS = 512
 
 
@@ -33,13 +33,17 @@ def _span(balance: Balance) -> tuple[float, float]:
     return balance.low, balance.high
 
 
-def case_scores(
+def just_below(points: Vector) -> Vector:
+    # XLA would take the float next to 0 for 0.
+    return np.minimum(np.nextafter(points, -np.inf), points - np.finfo(float).tiny)
+
+
+def _case_scores(
     balance: Balance, reports: list[Vector], points: Vector, from_left: bool
 ) -> Iterator[list[np.ndarray]]:
     """For blocks of points, the scores `[points, cases]` of each forecaster."""
-    if from_left:  # XLA would take the float next to 0 for 0
-        points = np.minimum(np.nextafter(points, -np.inf), points - np.finfo(float).tiny)
-    rows = max(_BLOCK_SIZE // len(reports[0]), 1)
+    points = just_below(points) if from_left else points
+    rows = max(BLOCK_SIZE // len(reports[0]), 1)
     for start in range(0, len(points), rows):
         theta = points[start : start + rows, None]
         values = balance(theta)
@@ -54,7 +58,7 @@ def mean_scores(
         return np.array(
             [_excess(balance, own, None, weights, points, from_left) for own in reports]
         )
-    blocks = case_scores(balance, reports, points, from_left)
+    blocks = _case_scores(balance, reports, points, from_left)
     return np.hstack([np.array(block) @ weights for block in blocks]) / weights.sum()
 
 
@@ -65,7 +69,7 @@ def mean_excesses(
     if isinstance(balance, Ramps):
         orders = pair, pair[::-1]
         return np.array([_excess(balance, a, b, weights, points, from_left) for a, b in orders])
-    blocks = case_scores(balance, pair, points, from_left)
+    blocks = _case_scores(balance, pair, points, from_left)
     return np.hstack([np.maximum([a - b, b - a], 0) @ weights for a, b in blocks]) / weights.sum()
 
 

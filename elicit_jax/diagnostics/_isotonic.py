@@ -30,21 +30,28 @@ def regress(balance: Balance, weights: Vector, groups: Indices) -> Vector:
     if balance.is_step:
         return above
     # Which outcomes lie below an expectile is now known, and that makes it a weighted mean.
-    is_below = balance.root < np.repeat(above, np.diff(groups, append=len(weights)))
+    is_below = balance.root < for_each_case(above, groups, len(weights))
     return _pooled_means(balance.root, weights * np.abs(balance.level - is_below), groups)
 
 
+def for_each_case(values: Vector, groups: Indices, n: int) -> Vector:
+    """The value of each group, repeated for its cases."""
+    return values if len(groups) == n else np.repeat(values, np.diff(groups, append=n))
+
+
 def _pooled_means(values: Vector, weights: Vector, groups: Indices) -> Vector:
-    totals, mass = weights * values, weights
+    means, mass = values, weights
     if len(groups) < len(values):
-        totals, mass = np.add.reduceat(totals, groups), np.add.reduceat(mass, groups)
+        totals, mass = np.add.reduceat(weights * values, groups), np.add.reduceat(weights, groups)
+        means = totals / np.where(mass > 0, mass, 1)
     if not (has_mass := mass > 0).all():
         if not has_mass.any():
             raise ValueError("The ratio is not defined: `b` is 0 for every outcome.")
         # A group without mass is indifferent, and follows its neighbour.
-        fit = isotonic_regression(totals[has_mass] / mass[has_mass], weights=mass[has_mass]).x
+        fit = isotonic_regression(means[has_mass], weights=mass[has_mass]).x
         return fit[np.maximum(has_mass.cumsum() - 1, 0)]
-    return np.clip(isotonic_regression(totals / mass, weights=mass).x, values.min(), values.max())
+    fit = isotonic_regression(means, weights=mass).x
+    return fit.clip(values.min(), values.max(), out=fit)
 
 
 def bisect(
@@ -69,7 +76,7 @@ def bisect(
     low, high = (np.full(len(parts), end) for end in ends)
     while (low < high).any():
         middle = (low >> 1) + (high >> 1) + (low & high & 1)
-        theta = np.repeat(value_at(middle), np.diff(groups[parts], append=len(weights)))
+        theta = for_each_case(value_at(middle), groups[parts], len(weights))
         pulls = weights * identify(theta)
         sizes = np.add.reduceat(np.abs(pulls), groups[parts])
         if len(groups) < len(pulls):
@@ -81,7 +88,7 @@ def bisect(
         parts, low, high = (np.column_stack(pair)[is_filled] for pair in halves)
     fit = value_at(low)
     fit[np.abs(fit) < np.finfo(float).tiny] = 0  # XLA takes these for 0
-    return np.repeat(fit, np.diff(parts, append=len(groups)))
+    return for_each_case(fit, parts, len(groups))
 
 
 def _cuts(pulls: Vector, parts: Indices, lengths: Indices, sizes: Vector) -> Indices:

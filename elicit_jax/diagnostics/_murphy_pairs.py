@@ -9,12 +9,12 @@ from scipy.special import stdtrit
 
 from .. import plots
 from .._arguments import checked_share
-from ..numerics import bartlett_weights, long_run_covariance
 from ..properties import Property
 from ._balance import Balance, Ramps
-from ._cases import Cases, Result, Vector, run_starts
+from ._cases import Cases, Result, Vector
 from ._dependence import degrees_of_freedom, lags_for
-from ._elementary import case_scores, knots_of, mean_excesses
+from ._elementary import knots_of, mean_excesses
+from ._murphy_errors import mean_differences
 from ._properties import from_unlinked
 
 if TYPE_CHECKING:
@@ -73,20 +73,19 @@ def difference_of(
     lags: int | None,
 ) -> MurphyDifference:
     level, cases = checked_share(level, "level"), pair.cases
-    times = run_starts(cases.places // math.prod(cases.shape[1:]))
-    shares, lags = cases.weights / cases.weights.sum(), lags_for(len(times), horizon, lags)
-    effective_times = 1 / np.sum(np.add.reduceat(shares, times) ** 2)
+    times = np.unique(cases.places // math.prod(cases.shape[1:]), return_inverse=True)[1]
+    shares, count = cases.weights / cases.weights.sum(), int(times[-1]) + 1
+    lags, effective_times = (
+        lags_for(count, horizon, lags),
+        1 / np.sum(np.bincount(times, shares) ** 2),
+    )
     if (degrees := degrees_of_freedom(effective_times, lags)) < _LEAST_DEGREES - _ROUNDING:
         raise ValueError(
-            f"Too few cases for a band: {len(times)} along the first axis, with {lags} lags."
+            f"Too few cases for a band: {count} along the first axis, with {lags} lags."
         )
-    means, variances = [], []
-    for a, b in case_scores(pair.balance, pair.reports, points, from_left):
-        means.append((gaps := a - b) @ shares)
-        terms = (gaps - means[-1][:, None]) * shares
-        series = terms if len(times) == len(shares) else np.add.reduceat(terms, times, axis=1)
-        variances.append(long_run_covariance(series[..., None], bartlett_weights(lags)).ravel())
-    mean, error = np.concatenate(means), np.sqrt(len(times) * np.concatenate(variances).clip(0))
+    mean, error = mean_differences(
+        pair.balance, pair.reports, shares, times, points, from_left, lags
+    )
     reach = stdtrit(degrees, (1 + level) / 2) * error
     band = mean - reach, mean + reach
     return MurphyDifference(pair.names, thresholds, mean, error, *band, level, lags, **cases.counts)

@@ -12,6 +12,7 @@ from ._isolation import call_isolated as call_isolated
 from ._isolation import fresh_view as fresh_view
 from ._isolation import outside_values as outside_values
 from ._long_run import bartlett_weights as bartlett_weights
+from ._long_run import lagged_products as lagged_products
 from ._long_run import long_run_covariance as long_run_covariance
 from ._long_run import newey_west_lags as newey_west_lags
 from ._pinball import pinball as pinball

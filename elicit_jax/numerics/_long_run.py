@@ -18,9 +18,15 @@ def long_run_covariance(
     series: Float[np.ndarray, "*batch n k"], weights: Float[np.ndarray, " lags"]
 ) -> Float[np.ndarray, "*batch k k"]:
     """n times the covariance of the series' mean. `weights` are those of lags 1, 2 and so on."""
-    centred = series - series.mean(axis=-2, keepdims=True)
-    total = centred.mT @ centred
+    return lagged_products(series - series.mean(axis=-2, keepdims=True), weights) / series.shape[-2]
+
+
+def lagged_products(
+    series: Float[np.ndarray, "*batch n k"], weights: Float[np.ndarray, " lags"]
+) -> Float[np.ndarray, "*batch k k"]:
+    """The sum of the products of all pairs of cases, each times the weight of its lag."""
+    total = series.mT @ series
     for lag, weight in enumerate(weights[: series.shape[-2] - 1], start=1):
-        product = centred[..., lag:, :].mT @ centred[..., :-lag, :]
+        product = series[..., lag:, :].mT @ series[..., :-lag, :]
         total += weight * (product + product.mT)
-    return total / series.shape[-2]
+    return total
