@@ -102,7 +102,9 @@ def test_curves_by_hand():
     counts = {"model": "a", "probability": [0.2, 0.4, 1], "happened": [1, 0, 2], "n": 2}
     (curve,) = reliability_curves(pl.DataFrame(counts), ["a"])
     assert curve["points"] == "20,75 40,75 100,0"
-    parts = [curve[name] for name in ("miscalibration", "discrimination", "uncertainty")]
+    parts = [
+        getattr(curve["corp"], name) for name in ("miscalibration", "discrimination", "uncertainty")
+    ]
     assert parts == pytest.approx([1 / 6 - 1 / 8, 1 / 4 - 1 / 8, 1 / 4])
     counts = {"model": "a", "level": [0.75, 0.25], "below": [4, 1], "n": 4}
     (curve,) = coverage_curves(pl.DataFrame(counts), ["a"])
@@ -124,6 +126,13 @@ def test_tables_without_dates_and_with_perfect_or_infinite_scores(
     page = page_of(scored, tmp_path, baseline="a")
     assert expected in headings(page)
     assert not re.search(r"\b(nan|inf|None)\b", page)
+
+
+def test_the_page_says_what_scale_it_is_on_and_names_no_folder(tmp_path):
+    points(["a", "b"], 2).with_columns(pl.col("predicted").abs()).write_csv(tmp_path / "t.csv")
+    page = page_of(ej.tables.score_forecasts(tmp_path / "t.csv", transform="log1p"), tmp_path)
+    assert page.index("scored after log1p") < page.index("<nav")
+    assert tmp_path.name not in page
 
 
 def test_a_failure_changes_no_file(scored, tmp_path, monkeypatch):

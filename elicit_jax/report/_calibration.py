@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from scipy.optimize import isotonic_regression
+
+from ..diagnostics import corp
 
 _BINS = 10
 
@@ -37,21 +38,16 @@ def reliability_curves(events: pl.DataFrame, models: list[str]) -> list[dict[str
     curves = []
     for label, counts in _each_model(events.sort("probability"), models):
         said, happened, n = counts.select("probability", "happened", "n").to_numpy().T
-        fit = isotonic_regression(happened / n, weights=n)
-        brier, recalibrated, uncertainty = (
-            np.sum(happened * (1 - p) ** 2 + (n - happened) * p**2) / n.sum()
-            for p in (said, fit.x, happened.sum() / n.sum())
-        )
-        corners = np.union1d(fit.blocks[:-1], fit.blocks[1:] - 1)
+        found = corp(said, np.tile([[1], [0]], len(n)), weights=[happened, n - happened])
+        steps = np.flatnonzero(np.diff(found.recalibrated))
+        corners = np.unique(np.r_[0, steps, steps + 1, len(found.reports) - 1])
         sizes, _ = np.histogram(said.clip(0, 1), _BINS, (0, 1), weights=n)
         curves.append(
             {
                 **label,
-                "points": _points(said[corners], fit.x[corners]),
+                "points": _points(found.reports[corners], found.recalibrated[corners]),
                 "bars": np.round(25 * sizes / sizes.max(), 1),
-                "miscalibration": max(brier - recalibrated, 0),
-                "discrimination": max(uncertainty - recalibrated, 0),
-                "uncertainty": uncertainty,
+                "corp": found,
             }
         )
     return curves

@@ -65,7 +65,7 @@ def _render(scored: ScoredHub, baseline: str | None) -> str:
         sections=sections,
         shades=SHADES,
         unscored=_unscored(scored),
-        remarks=[*scored.notes, *scored.cautions, *(f"Skipped {e}" for e in scored.skipped)],
+        remarks=[*scored.cautions, *(f"Skipped {e}" for e in scored.skipped)],
     )
 
 

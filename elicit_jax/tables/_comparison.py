@@ -31,8 +31,7 @@ _RESULTS = {*_TESTS, "metric", "steps_ahead", "p_adjusted", "verdict"}
 
 
 def compare(
-    source: Any,
-    /,
+    path: Any,
     *,
     baseline: str | None = None,
     by: str | Sequence[str] = (),
@@ -51,7 +50,7 @@ def compare(
 
     **Arguments:**
 
-    - `source`: a `ScoredHub`, or what `score_forecasts` takes, with its `options`.
+    - `path`: a `ScoredHub`, or what `score_forecasts` takes, with its `options`.
     - `baseline`: test against this model only. Fewer tests give each more power.
     - `by`: task ids that split the groups further.
     - `metric`: the score, for the groups that have it; by default the one that ranks each.
@@ -65,12 +64,12 @@ def compare(
     `"better"`, `"worse"`, `"unclear"`, or `"not tested"` with a `reason`.
     """
     _check(horizon, method, adjust, alpha)
-    if isinstance(source, ScoredHub):
+    if isinstance(path, ScoredHub):
         if options:
             raise TypeError(f"`{min(options)}` has no effect on forecasts that are already scored.")
-        scored = source
+        scored = path
     else:
-        scored = score_forecasts(source, **options)
+        scored = score_forecasts(path, **options)
         if scored.unscored.height or scored.cautions:
             warnings.warn("\n".join(scored.account()), stacklevel=2)
     parts = []

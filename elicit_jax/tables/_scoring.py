@@ -64,6 +64,8 @@ def score_quietly(given: Any, options: Options) -> ScoredHub:
     if not parts and source.skipped:
         raise source.skipped[0]
     notes = [*source.notes, *(selection.finish() if selection.models else [])]
+    if options.transform:
+        notes.append(f"Numeric forecasts and their outcomes are scored after {options.transform}.")
     if not parts:
         if options.where or options.exclude:
             raise InputError(source.path, "--where and --exclude leave none of its forecasts.")
