@@ -18,8 +18,9 @@ _MOST_MARKERS = 30
 _MOST_INSIDE = 8
 _CURVE = "curve"
 _GREY = "0.35"
-# A curve differs from its neighbours in more than colour.
-_DASHES = ("-", (0, (5, 1.5)), (0, (1.5, 1)), (0, (5, 1, 1, 1)))
+# A curve differs from its neighbours in more than colour. With 7 colours, 56 curves all differ.
+_GAPS = ((5, 1.5), (1.5, 1), (5, 1, 1, 1), (2.5, 2.5), (9, 1.5), (1, 2.5), (4, 1, 1, 1, 1, 1))
+_DASHES = ("-", *((0, pattern) for pattern in _GAPS))
 _MARKERS = "os^Dv"
 
 
