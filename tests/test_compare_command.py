@@ -75,10 +75,11 @@ NO_HORIZON = with_end(forecasts({"a": 1, "b": 1}, horizons=(1, 4)), 7).drop("hor
     [
         (forecasts({"a": 1, "b": 1}, horizons=(1, 2, 3)), {}, [3]),
         (forecasts({"a": 1, "b": 1}, horizons=(0, 1, 2)), {"by": "horizon"}, [1, 2, 3]),
-        (forecasts({"a": 1, "b": 1}, horizons=(1, 2)), {"horizon": 5}, [5]),
+        (forecasts({"a": 1, "b": 1}, horizons=(1, 2)), {"horizon": np.int64(5)}, [5]),
         (with_end(forecasts({"a": 1, "b": 1}, horizons=(0, 3)), 7), {}, [4]),
         (with_end(forecasts({"a": 1, "b": 1}, horizons=(1, 14)), 1), {}, [2]),
         (with_end(forecasts({"a": 1, "b": 1}, horizons=(1, 2), days=1), 7), {}, [14]),
+        (forecasts({"a": 1, "b": 1}, horizons=(1, 10**7)), {}, [10**7]),
         (NO_HORIZON.rename({"forecast_date": "issued"}), {"date": "issued"}, [4]),
         (NO_HORIZON.rename({"forecast_date": "issued"}), {}, [4]),
         (NO_HORIZON.rename({"target_end_date": "week_ending"}), {}, [4]),

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Float
 
 from .. import plots
-from .._arguments import checked_count, named_columns
+from .._arguments import MOST_RESAMPLES, checked_count, named_columns
 from ..forecasts import Bernoulli, Data
 from ..numerics import bartlett_weights, long_run_covariance
 from ..properties import Mean, MeanVariance, Property, Quantile, VarEs, Verdict
@@ -99,7 +99,7 @@ def calibration_test(
     **Reference:** Nolde and Ziegel (2017); Engle and Manganelli (2004) for quantiles.
     """
     own = checked_property(Mean() if property is None else property)
-    resamples, rng = checked_count(resamples, "resamples", 19), np.random.default_rng(seed)
+    resamples = checked_count(resamples, "resamples", 19, MOST_RESAMPLES)
     outcome = as_floats(outcome, "outcome")
     report = as_report(report, outcome)
     values, columns = own.identify(report, outcome), _columns(covariates, outcome.shape)
@@ -128,7 +128,7 @@ def calibration_test(
         finding = undecided(f"Too few cases for {df} moment{'s' * (df > 1)} and {lags} lags.")
     else:
         given = cases.pick(report, events["report"]), cases.pick(outcome, events["outcome"])
-        finding = _test(own, *given, values, basis, lags, resamples, rng)
+        finding = _test(own, *given, values, basis, lags, resamples, np.random.default_rng(seed))
 
     moments = _products(values, instruments)
     means = cases.mean(moments)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .. import plots
-from .._arguments import checked_count
+from .._arguments import MOST_BINS, checked_count
 from ..families import Family
 from ..forecasts import Data, Ensemble, TabulatedCdf
 from ._cases import Cases, Result, Vector
@@ -116,7 +116,7 @@ def pit(
     **Reference:** Czado, Gneiting and Held (2009).
     """
     forecast = checked_forecast("pit", forecast, outcome, Ensemble, Family, TabulatedCdf)
-    edges = np.arange(checked_count(bins, "bins") + 1) / bins
+    edges = np.arange(checked_count(bins, "bins", 1, MOST_BINS) + 1) / bins
     cases, below, up_to, total = case_masses(forecast, outcome, weights, nan_policy)
     lower, upper = np.minimum(below / total, 1), np.minimum(up_to / total, 1)
     if seed is not None:

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Array
 
 from .. import plots
-from .._arguments import checked_count
+from .._arguments import MOST_BINS, checked_count
 from ..contract import Formula
 from ..families import Family, moment_requirements
 from ..forecasts import Data, Ensemble, Requirement
@@ -74,7 +74,7 @@ def spread_skill(
     **Reference:** Fortin, Abaza, Anctil and Turcotte (2014).
     """
     forecast = checked_forecast("spread_skill", forecast, outcome, Ensemble, Family)
-    bins = checked_count(bins, "bins")
+    bins = checked_count(bins, "bins", 1, MOST_BINS)
     if isinstance(forecast, Ensemble) and forecast.n_members < 2:
         raise ValueError("A spread needs at least two members, got 1.")
     error, variance = in_float64(_MOMENTS, forecast, outcome, omits_missing(nan_policy))

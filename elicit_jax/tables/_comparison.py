@@ -7,6 +7,7 @@ from typing import Any, Unpack, get_args
 import numpy as np
 import polars as pl
 
+from .._arguments import check_choice, checked_count, checked_share
 from ..compare import Adjustment, Method, adjust_p_values, diebold_mariano
 from ._columns import MODEL
 from ._errors import InputError
@@ -86,13 +87,16 @@ def compare(
 
 
 def _check(horizon: int | None, method: str, adjust: str, alpha: float) -> None:
-    if horizon is not None and (not isinstance(horizon, int) or horizon < 1):
-        raise InputError("--horizon", f"it must be a whole number of at least 1, got {horizon}.")
-    if not 0 < alpha < 1:
-        raise InputError("--alpha", f"it must be between 0 and 1, got {alpha}.")
-    for option, value, kind in (("--method", method, Method), ("--adjust", adjust, Adjustment)):
-        if value not in get_args(kind):
-            raise InputError(option, f"choose from {', '.join(get_args(kind))}, not {value!r}.")
+    for check, value, name, *choices in (
+        (checked_count, 1 if horizon is None else horizon, "horizon"),
+        (checked_share, alpha, "alpha"),
+        (check_choice, method, "method", get_args(Method)),
+        (check_choice, adjust, "adjust", get_args(Adjustment)),
+    ):
+        try:
+            check(value, name, *choices)  # pyright: ignore[reportArgumentType]
+        except ValueError as error:
+            raise InputError(f"--{name}", str(error).replace(f"`{name}`", "it", 1)) from None
 
 
 def pair_tests(
