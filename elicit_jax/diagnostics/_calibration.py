@@ -9,10 +9,11 @@ import numpy as np
 from jaxtyping import Float
 
 from .. import plots
+from .._arguments import MOST_RESAMPLES, checked_count, named_columns
 from ..forecasts import Bernoulli, Data
 from ..numerics import bartlett_weights, long_run_covariance
 from ..properties import Mean, MeanVariance, Property, Quantile, VarEs, Verdict
-from ._cases import Result, Vector, as_floats, checked_count, named_columns, select_cases
+from ._cases import Result, Vector, as_floats, select_cases
 from ._dependence import degrees_of_freedom, lags_for
 from ._exceedances import Basis, event_test, exceedance_test, exceedances_of
 from ._obstacles import obstacle
@@ -98,10 +99,10 @@ def calibration_test(
     **Reference:** Nolde and Ziegel (2017); Engle and Manganelli (2004) for quantiles.
     """
     own = checked_property(Mean() if property is None else property)
-    resamples, rng = checked_count(resamples, "resamples", 19), np.random.default_rng(seed)
+    resamples = checked_count(resamples, "resamples", 19, MOST_RESAMPLES)
     outcome = as_floats(outcome, "outcome")
     report = as_report(report, outcome)
-    values, columns = own.identify(report, outcome), _columns(covariates)
+    values, columns = own.identify(report, outcome), _columns(covariates, outcome.shape)
     events = {"report": len(own.report_shape), "outcome": len(own.outcome_shape)}
     named = {f"covariates[{name!r}]": column for name, column in columns.items()}
     arrays = {"report": report, "outcome": outcome, **named, "property.identify": values}
@@ -127,7 +128,7 @@ def calibration_test(
         finding = undecided(f"Too few cases for {df} moment{'s' * (df > 1)} and {lags} lags.")
     else:
         given = cases.pick(report, events["report"]), cases.pick(outcome, events["outcome"])
-        finding = _test(own, *given, values, basis, lags, resamples, rng)
+        finding = _test(own, *given, values, basis, lags, resamples, np.random.default_rng(seed))
 
     moments = _products(values, instruments)
     means = cases.mean(moments)
@@ -168,14 +169,17 @@ def _test(
     return wald_test(_products(values, basis), lags, resamples, rng)
 
 
-def _columns(covariates: Any) -> dict[Any, np.ndarray]:
+def _columns(covariates: Any, outcome_shape: tuple[int, ...]) -> dict[Any, np.ndarray]:
     if covariates is None:
         return {}
     if (named := named_columns(covariates)) is not None:
         return {name: as_floats(one, f"covariates[{name!r}]") for name, one in named.items()}
     array = as_floats(covariates, "covariates")
-    if array.ndim not in (1, 2):
-        raise ValueError(f"`covariates` must have shape (n,) or (n, q), got {array.shape}.")
+    if array.ndim not in (1, 2) or array.shape[:1] != outcome_shape[:1]:
+        raise ValueError(
+            f"`covariates` must have shape (n,) or (n, q), with a row for each case, got "
+            f"{array.shape} for an `outcome` of shape {outcome_shape}."
+        )
     return {f"covariate {i}": column for i, column in enumerate(np.atleast_2d(array.T))}
 
 

@@ -8,19 +8,11 @@ import numpy as np
 from jaxtyping import Float
 
 from .. import plots
+from .._arguments import named_columns
 from ..forecasts import Data
 from ..properties import Mean, Property, Verdict
 from ._balance import Balance, General, balance_of
-from ._cases import (
-    Cases,
-    Result,
-    Vector,
-    as_floats,
-    at_most,
-    checked_points,
-    named_columns,
-    select_cases,
-)
+from ._cases import Cases, Result, Vector, as_floats, at_most, checked_points, select_cases
 from ._elementary import knots_of, mean_scores
 from ._murphy_pairs import Dominance, MurphyDifference, Pair, difference_of, dominance_of
 from ._probabilities import as_report
@@ -76,6 +68,7 @@ class Murphy(Result):
 
         The names may be left out if there are two. The first batch axis is time, and cases that
         share it count as one. A `horizon` above 1, or `lags`, gives Bartlett's HAC variance.
+        For a `Quantile` it is at least what exceedances at the level's own rate would give.
         Unless thresholds were given, there are about 500: half by rank, and half evenly spaced.
         """
         thresholds, points = self.thresholds, self._points

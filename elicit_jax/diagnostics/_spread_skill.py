@@ -8,11 +8,12 @@ import numpy as np
 from jaxtyping import Array
 
 from .. import plots
+from .._arguments import MOST_BINS, checked_count
 from ..contract import Formula
 from ..families import Family, moment_requirements
 from ..forecasts import Data, Ensemble, Requirement
 from ..numerics import one_minus_squares
-from ._cases import Result, Vector, as_floats, checked_count, omits_missing, select_cases
+from ._cases import Result, Vector, as_floats, omits_missing, select_cases
 from ._positions import checked_forecast, in_float64
 
 if TYPE_CHECKING:
@@ -73,7 +74,7 @@ def spread_skill(
     **Reference:** Fortin, Abaza, Anctil and Turcotte (2014).
     """
     forecast = checked_forecast("spread_skill", forecast, outcome, Ensemble, Family)
-    bins = checked_count(bins, "bins")
+    bins = checked_count(bins, "bins", 1, MOST_BINS)
     if isinstance(forecast, Ensemble) and forecast.n_members < 2:
         raise ValueError("A spread needs at least two members, got 1.")
     error, variance = in_float64(_MOMENTS, forecast, outcome, omits_missing(nan_policy))

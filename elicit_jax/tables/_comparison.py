@@ -7,6 +7,7 @@ from typing import Any, Unpack, get_args
 import numpy as np
 import polars as pl
 
+from .._arguments import check_choice, checked_count, checked_share
 from ..compare import Adjustment, Method, adjust_p_values, diebold_mariano
 from ._columns import MODEL
 from ._errors import InputError
@@ -31,8 +32,7 @@ _RESULTS = {*_TESTS, "metric", "steps_ahead", "p_adjusted", "verdict"}
 
 
 def compare(
-    source: Any,
-    /,
+    path: Any,
     *,
     baseline: str | None = None,
     by: str | Sequence[str] = (),
@@ -51,7 +51,7 @@ def compare(
 
     **Arguments:**
 
-    - `source`: a `ScoredHub`, or what `score_forecasts` takes, with its `options`.
+    - `path`: a `ScoredHub`, or what `score_forecasts` takes, with its `options`.
     - `baseline`: test against this model only. Fewer tests give each more power.
     - `by`: task ids that split the groups further.
     - `metric`: the score, for the groups that have it; by default the one that ranks each.
@@ -65,12 +65,12 @@ def compare(
     `"better"`, `"worse"`, `"unclear"`, or `"not tested"` with a `reason`.
     """
     _check(horizon, method, adjust, alpha)
-    if isinstance(source, ScoredHub):
+    if isinstance(path, ScoredHub):
         if options:
             raise TypeError(f"`{min(options)}` has no effect on forecasts that are already scored.")
-        scored = source
+        scored = path
     else:
-        scored = score_forecasts(source, **options)
+        scored = score_forecasts(path, **options)
         if scored.unscored.height or scored.cautions:
             warnings.warn("\n".join(scored.account()), stacklevel=2)
     parts = []
@@ -87,13 +87,16 @@ def compare(
 
 
 def _check(horizon: int | None, method: str, adjust: str, alpha: float) -> None:
-    if horizon is not None and (not isinstance(horizon, int) or horizon < 1):
-        raise InputError("--horizon", f"it must be a whole number of at least 1, got {horizon}.")
-    if not 0 < alpha < 1:
-        raise InputError("--alpha", f"it must be between 0 and 1, got {alpha}.")
-    for option, value, kind in (("--method", method, Method), ("--adjust", adjust, Adjustment)):
-        if value not in get_args(kind):
-            raise InputError(option, f"choose from {', '.join(get_args(kind))}, not {value!r}.")
+    for check, value, name, *choices in (
+        (checked_count, 1 if horizon is None else horizon, "horizon"),
+        (checked_share, alpha, "alpha"),
+        (check_choice, method, "method", get_args(Method)),
+        (check_choice, adjust, "adjust", get_args(Adjustment)),
+    ):
+        try:
+            check(value, name, *choices)  # pyright: ignore[reportArgumentType]
+        except ValueError as error:
+            raise InputError(f"--{name}", str(error).replace(f"`{name}`", "it", 1)) from None
 
 
 def pair_tests(
