@@ -18,8 +18,8 @@ from ._pipeline import in_order, progress_bar
 from ._results import Results, check_out
 from ._slabs import Slab, slabs
 
-_SLAB_BYTES = 48 << 20
 _WORKING_BYTES = 32  # for each case: its score, and the float64 terms of a mean
+# Shared by the threads. Smaller slabs map each huge page of a members-first file several times.
 _ALL_SLABS_BYTES = 256 << 20
 
 
@@ -52,7 +52,7 @@ def evaluate(
     - `where`: cases to score. The others are 0, or do not count in a mean, and may be invalid.
     - `out`: an array for the score of each case, such as a memory map. A tuple of them if the
       score returns one.
-    - `chunk_size`: the most cases in a chunk. By default they fill up to 48 MB.
+    - `chunk_size`: the most cases in a chunk. By default they fill up to 128 MB.
     - `progress`: whether work that takes over two seconds shows a bar, if stderr is a terminal.
     - `across_processes`: under `jax.distributed`, whether means cover the cases that all the
       processes pass. Each process must then make the call.
@@ -125,7 +125,7 @@ def _slab_size(whole: dict[str, Argument], chunk_size: int | None, n_devices: in
         if not isinstance(chunk_size, int | np.integer) or chunk_size < 1:
             raise ValueError(f"`chunk_size` must be a positive integer, got {chunk_size!r}.")
         return int(chunk_size)
-    room = min(_SLAB_BYTES, _ALL_SLABS_BYTES // (n_devices + 1))
+    room = _ALL_SLABS_BYTES // (n_devices + 1)
     fitting = room // (sum(own.case_bytes for own in whole.values()) + _WORKING_BYTES)
     return 1 << max(fitting.bit_length() - 1, 0)  # a power of two needs no padding
 

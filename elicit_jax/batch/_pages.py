@@ -12,7 +12,7 @@ from numpy.lib.array_utils import byte_bounds
 _LONGEST_RUN = 32 << 20
 _WIDEST_GAP = 256 << 10  # reading through a gap costs less than seeking over it
 _HUGE_PAGE = 2 << 20  # touching one byte can map this much around it
-_MOST_MAPPED = 192 << 20
+_MOST_MAPPED = 256 << 20
 
 # Linux's MADV_PAGEOUT, which Python does not name. Unlike MADV_DONTNEED it keeps private changes.
 _PAGE_OUT = 21 if sys.platform == "linux" else None
