@@ -13,11 +13,13 @@ from grids import AREAS, LEADS, MEMBERS, TRUTH, assert_same, crps, truth_after_l
 from typer.testing import CliRunner
 
 import elicit_jax as ej
+from elicit_jax.batch import _pipeline
 from elicit_jax.cli import app
 from elicit_jax.cli._gridded import is_gridded
 from elicit_jax.xarray.files import _blocks, _rows
 
 CRPS = crps(MEMBERS, TRUTH)
+CLASHING = {"forecast": MEMBERS.rename(lon="crps"), "truth": TRUTH.rename(lon="crps")}
 
 
 @pytest.fixture
@@ -129,6 +131,7 @@ def test_filters_groups_and_transforms(run):
         CRPS[:, 1:, ::2]
     )
     assert crps_column(run("--where", "lat=-90", "--where", "lat=30")) == area_mean(CRPS[:, ::2])
+    assert crps_column(run("--where", "lat=30..-30")) == area_mean(CRPS[:, 1:3])
     bare = MEMBERS.drop_vars("lon")
     assert crps_column(run("--where", "lon=120.1", forecast=bare)) == area_mean(CRPS[..., 1])
     by_position = run("--where", "lon=1", forecast=bare, truth=TRUTH.drop_vars("lon"))
@@ -185,6 +188,83 @@ def test_missing_values_are_counted(run):
     assert rows(run("--omit-missing-members", forecast=None, truth=None))[0]["n"] == 68
 
 
+PACKED = {"scale_factor": np.float32(0.1), "add_offset": np.float32(0.7)}
+
+
+@pytest.mark.parametrize(
+    ("dtype", "attrs", "stored", "kept"),
+    [
+        ("f4", {"valid_range": [-0.1, 0.1]}, [-0.2, -0.1, 0.1, 9], [-0.1, 0.1]),
+        ("f8", {"valid_min": 0}, [-999, 0, 1e9], [0, 1e9]),
+        ("i2", {"valid_max": 5}, [-9, 5, 6], [-9, 5]),
+        ("i2", {**PACKED, "valid_range": np.int16([3, 9])}, [2, 3, 9, 10], [1, 1.6]),
+        ("i2", {**PACKED, "valid_range": np.float32([1, 1.6])}, [2, 3, 9, 10], [1, 1.6]),
+        ("i2", {"scale_factor": -2.0, "valid_min": np.int16(1)}, [0, 1, 5], [-2, -10]),
+        ("i1", {"_Unsigned": "true", "valid_range": np.int8([1, -2])}, [0, -2, -1], [254]),
+        ("i2", PACKED, [-32767, 3], [1]),  # never written
+        ("i2", {"_FillValue": 1, "missing_value": 2}, [1, 2, -32767], [-32767]),
+    ],
+)
+def test_what_cf_calls_missing_is_not_scored(run, dtype, attrs, stored, kept):
+    marked = xr.DataArray(np.array(stored, dtype), name="rain", attrs=attrs)
+    files = marked, xr.DataArray(np.zeros(len(stored)), name="rain")
+    for forecast, truth in (files, files[::-1]):
+        result = run(forecast=forecast, truth=truth, engine="h5netcdf")
+        (row,) = rows(result)
+        assert (row["n"], row["absolute_error"]) == (len(kept), pytest.approx(np.abs(kept).mean()))
+        assert f"{len(stored) - len(kept)} unscored" in result.stderr
+    if "--ignore valid_range" in result.stderr:
+        result = run("--ignore", "valid_range", forecast=None, truth=None)
+        assert rows(result)[0]["n"] == len(stored)
+
+
+def test_crossing_quantiles_are_counted_and_sorted_on_request(run):
+    right = MEMBERS.quantile([0.9, 0.1, 0.5], "number")
+    crossed = right.copy()
+    crossed[:, 0] = right.values[::-1, 0]
+    for flags, scored, how in (((), crossed, "scored as"), (["--sort-quantiles"], right, "sorted")):
+        result = run(*flags, forecast=crossed)
+        pinball = ((scored > TRUTH) - scored["quantile"]) * (scored - TRUTH)
+        assert [rows(result)[0]["wis"]] == area_mean(2 * pinball.mean("quantile"))
+        assert f"12 with crossing quantiles, {how}" in result.stderr
+
+
+def test_a_lead_is_known_by_its_units(run):
+    forecast = LEADS.rename(prediction_timedelta="L")
+    forecast["L"] = ("L", [0, 1], {"units": "days"})
+    assert "--time-is" in run("--by", "L", forecast=forecast).stderr
+    result = run("--by", "L", "--time-is", "start", forecast=None)
+    wanted = crps(LEADS, truth_after_leads())
+    assert crps_column(result) == area_mean(wanted, ["prediction_timedelta"])
+
+
+def test_long_work_on_a_terminal_shows_a_bar(run, small_blocks, monkeypatch):
+    monkeypatch.setattr(_pipeline, "_QUIET_SECONDS", 0)
+    assert "Scoring" not in run().stderr
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setenv("FORCE_COLOR", "1")  # rich then takes stderr for a terminal
+    result = run()
+    assert "Scoring" in result.stderr
+    assert crps_column(result) == area_mean(CRPS)
+
+
+def test_out_spares_the_inputs_under_any_name(run):
+    rows(run(name="f.zarr"))
+    rows(run())
+    Path("soft.nc").symlink_to("f.nc")
+    Path("hard.nc").hardlink_to("obs.nc")
+    for name, out in (("f.nc", "soft.nc"), ("f.nc", "hard.nc"), ("f.zarr", "obs.zarr/rain/s.csv")):
+        assert "would overwrite" in run("--out", out, name=name, forecast=None, truth=None).stderr
+
+
+def test_a_full_disk_is_named(run, monkeypatch):
+    def refuse(*_, **__):
+        raise OSError(28, "No space left on device", "0.part")
+
+    monkeypatch.setattr(pl.DataFrame, "write_parquet", refuse)
+    assert "s.csv: cannot be written: No space left on device." in run("--out", "s.csv").stderr
+
+
 @pytest.mark.usefixtures("small_blocks")
 def test_out_holds_each_score(run):
     wanted = crps(LEADS, truth_after_leads())
@@ -221,6 +301,11 @@ def test_a_damaged_chunk_leaves_no_output(run, tmp_path):
         ("", {"truth": TRUTH * np.nan}, "72 unscored for no outcome"),
         ("", {"forecast": MEMBERS.rename(number="draw")}, "--member-dim draw"),
         ("", {"truth": xr.Dataset({"a": TRUTH, "b": TRUTH})}, "--variable NAME=NAME_IN_TRUTH"),
+        ("", {"forecast": MEMBERS[:, [0, 1, 0]]}, "repeats time=2020-01-31,"),
+        ("", {"forecast": MEMBERS.rename(number="quantile")}, "rain: 'quantile' must be distinct"),
+        ("", {"truth": TRUTH.assign_attrs(valid_range="0 9")}, "not a pair of numbers"),
+        ("", {"forecast": MEMBERS.rename(lon="target")}, "Rename the dimension 'target'"),
+        ("--out s.csv", CLASHING, "Rename the dimension 'crps'"),
         ("--variable snow", {}, "no variable 'snow'"),
         ("--member-dim draw", {}, "no dimension 'draw'"),
         ("--by zone", {}, "no coordinate 'zone'"),
@@ -229,7 +314,7 @@ def test_a_damaged_chunk_leaves_no_output(run, tmp_path):
         ("--exclude lat=north", {}, "No 'lat' is 'north'"),
         ("--where time=1999", {}, "No 'time' is '1999'"),
         ("--where lat=30 --exclude lat=30", {}, "no forecast left"),
-        ("--transform cube", {}, "--transform must be"),
+        ("--transform cube", {}, "log1p or sqrt"),
         ("--out obs.nc", {}, "would overwrite"),
         ("--out s.txt", {}, "must end in"),
         ("--out none/s.csv", {}, "folder that exists"),

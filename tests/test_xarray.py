@@ -132,6 +132,27 @@ def test_dask_arrays_stay_lazy_and_pickle(chunks):
     assert_same(mean.compute(), wanted.weighted(AREAS).mean())
 
 
+def test_lazy_scores_of_one_array_stay_apart_and_may_have_no_axes():
+    one = MEMBERS[:, 0, 0, 0].chunk(2), TRUTH[0, 0, 0]
+    found = dask.compute(*(score(ej.crps, *one, estimator=own) for own in ("ecdf", "fair")))
+    for own, fair in zip(found, (False, True), strict=True):
+        assert_same(own, crps(MEMBERS, TRUTH, fair=fair)[0, 0, 0])
+
+
+def test_fields_of_different_single_times_are_refused():
+    with pytest.raises(ValueError, match="has 2020-01-31 where the outcome has 2020-02-01"):
+        score(ej.crps, MEMBERS[:, 0], TRUTH[2])
+
+
+def test_a_lead_without_labels_is_not_scored_at_the_start():
+    forecast = LEADS.drop_vars("prediction_timedelta")
+    with pytest.raises(ValueError, match="time_is"):
+        score(ej.crps, forecast, TRUTH[:5])
+    with pytest.raises(ValueError, match="must be durations"):
+        score(ej.crps, forecast, TRUTH[:5], time_is="start")
+    assert_same(score(ej.crps, forecast, TRUTH, time_is="valid"), crps(forecast, TRUTH))
+
+
 def test_joining_members_keeps_blocks_small():
     with dask.config.set({"array.chunk-size": 8 * TRUTH.size}):
         found = score(ej.crps, MEMBERS.chunk(number=1), TRUTH)
@@ -232,6 +253,8 @@ def test_latitude_weights_are_the_areas_of_the_bands():
     assert_same(weights(TRUTH[:, [3, 1, 0, 2]]), (AREAS / AREAS.mean())[[3, 1, 0, 2]])
     region = xr.Dataset(coords={"latitude": [60, 50, 40]})
     assert_same(weights(region), weights(region, "cos"))  # on an even grid, without the poles
+    no_tropics = xr.Dataset(coords={"lat": [-50, -40, -30, 30, 40, 50]})
+    assert_same(weights(no_tropics), weights(no_tropics, "cos"))
     assert weights(TRUTH, "cos").values.tolist() == [0, 2, 2, 0]
     with pytest.raises(ValueError, match=r"lie in \[-90, 90\]"):
         weights(xr.Dataset(coords={"lat": [0, 120]}))

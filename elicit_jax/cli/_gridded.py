@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 
 _SUFFIXES = (".nc", ".nc4", ".cdf", ".netcdf", ".zarr", ".grib", ".grib2", ".grb", ".grb2")
 _SIGNATURES = (b"CDF\x01", b"CDF\x02", b"CDF\x05", b"\x89HDF")
-_READING = ("truth", "where", "exclude", "transform", "estimator")  # those that apply to grids
+# The options of tables that apply to grids too.
+_READING = ("truth", "where", "exclude", "transform", "estimator", "sort_quantiles")
 _PANEL = "Gridded files"
 
 
@@ -49,7 +50,7 @@ OmitMembersOption = Annotated[
 ]
 IgnoreOption = Annotated[
     list[str] | None,
-    _option("--ignore", "Do not compare this coordinate, or `units`. Repeatable.", "NAME"),
+    _option("--ignore", "Disregard a coordinate, `units` or `valid_range`. Repeatable.", "NAME"),
 ]
 SchedulerOption = Annotated[
     str | None, _option("--scheduler", "Run on this Dask scheduler's workers.", "ADDRESS")
@@ -120,6 +121,7 @@ def score_gridded(
             latitude=grid.latitude_weights.value,
             estimator=options.estimator,
             nan_policy="omit" if grid.omit_missing_members else "propagate",
+            sort_quantiles=options.sort_quantiles,
             out=out,
             scheduler=grid.scheduler,
         )

@@ -27,7 +27,7 @@ def differ(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     if _are_rounded(first, second):
         return ~np.isclose(first, second, rtol=0, atol=_tolerance(second), equal_nan=True)
     first, second = (own.astype(str) if own.dtype.kind == "S" else own for own in (first, second))
-    return np.asarray((first != second) & ~(pd.isna(first) & pd.isna(second)))
+    return np.asarray((first != second) & ~np.logical_and(pd.isna(first), pd.isna(second)))
 
 
 def shown(label: Any) -> str:

@@ -18,8 +18,8 @@ def latitude_weights(data: Labelled, rule: Literal["area", "cos"] = "area") -> x
     """A weight for each of the data's latitudes, with mean 1.
 
     `"area"` is `sin(upper) - sin(lower)` for cells whose edges lie midway between the latitudes,
-    and half a step beyond the outer ones but not past a pole. `"cos"` is `cos(latitude)`, which
-    is the same on an even grid except that the poles' rows get nothing.
+    and half a step beyond the outer ones but not past a pole. A gap in an even grid belongs to no
+    cell. `"cos"` is `cos(latitude)`, the same on an even grid except that the poles get nothing.
 
     **Reference:** WeatherBench-X, for the edges.
     """
@@ -119,6 +119,14 @@ def _band_areas(degrees: np.ndarray) -> np.ndarray:
     if len(degrees) < 2:
         return np.ones_like(degrees)
     order = np.argsort(degrees)
-    extended = np.pad(degrees[order], 1, "reflect", reflect_type="odd")
-    edges = np.clip((extended[1:] + extended[:-1]) / 2, -90, 90)
-    return np.diff(np.sin(np.radians(edges)))[np.argsort(order)]
+    rows = degrees[order]
+    steps = np.diff(rows)
+    # Rows taken out of an even grid, such as the tropics, leave their area to no other row.
+    usual = np.sort(steps)[(len(steps) - 1) // 2]
+    is_usual = np.abs(steps - usual) <= usual / 20
+    if is_usual.mean() >= 3 / 4:
+        is_flanked = np.r_[True, is_usual[:-1]] & np.r_[is_usual[1:], True]
+        steps = np.where(is_flanked & (steps > 1.9 * usual), usual, steps)
+    reach = np.pad(steps / 2, 1, "edge")
+    lower, upper = np.sin(np.radians(np.clip([rows - reach[:-1], rows + reach[1:]], -90, 90)))
+    return (upper - lower)[np.argsort(order)]

@@ -12,8 +12,6 @@ class Role(NamedTuple):
     title: str
     standard_name: str
     names: tuple[str, ...]
-    kind: str = ""
-    """A kind of dtype that gives it away under any name."""
 
 
 MEMBER = Role(
@@ -26,12 +24,16 @@ START = Role("start", "forecast_reference_time", ("init_time", "forecast_referen
 LEAD = Role(
     "lead",
     "forecast_period",
-    ("step", "prediction_timedelta", "lead_time", "lead", "forecast_period"),
-    kind="m",
+    (
+        *("step", "prediction_timedelta", "lead_time", "leadtime", "lead", "forecast_period"),
+        *("forecast_hour", "forecastmonth"),
+    ),
 )
 VALID = Role("valid time", "time", ("valid_time",))
 LATITUDE = Role("latitude", "latitude", ("latitude", "lat"))
 LONGITUDE = Role("longitude", "longitude", ("longitude", "lon"))
+
+_LEAD_UNITS = ("minute", "hour", "hr", "h", "day", "d", "week", "month", "year")
 
 
 def listed(names: Iterable[Hashable]) -> str:
@@ -39,8 +41,8 @@ def listed(names: Iterable[Hashable]) -> str:
 
 
 def find_coordinate(data: Labelled, role: Role) -> Hashable | None:
-    typed = [name for name, own in data.coords.variables.items() if own.dtype.kind == role.kind]
-    return _only(_declared(data, role) or _named(data.coords, role) or typed, role)
+    found = _declared(data, role) or _named(data.coords, role)
+    return _only(found or (_durations(data) if role is LEAD else []), role)
 
 
 def find_dimension(data: Labelled, role: Role) -> Hashable | None:
@@ -67,6 +69,20 @@ def quantities(dataset: xr.Dataset) -> list[Hashable]:
 def _declared(data: Labelled, role: Role) -> list[Hashable]:
     coordinates = data.coords.variables.items()
     return [n for n, own in coordinates if own.attrs.get("standard_name") == role.standard_name]
+
+
+def _durations(data: Labelled) -> list[Hashable]:
+    """A lead that is missed would have every forecast meet the outcome at its start."""
+    coordinates = data.coords.variables.items()
+    counted = [
+        name
+        for name, own in coordinates
+        if name in data.dims
+        and str(own.attrs.get("units")).strip().lower().removesuffix("s") in _LEAD_UNITS
+        and name != "time"
+        and not has_role(data, name, VALID, START, MEMBER)
+    ]
+    return [name for name, own in coordinates if own.dtype.kind == "m"] or counted
 
 
 def _named(names: Iterable[Hashable], role: Role) -> list[Hashable]:

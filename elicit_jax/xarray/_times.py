@@ -7,14 +7,23 @@ import numpy as np
 import xarray as xr
 
 from ._labels import outline, positions
-from ._roles import LEAD, START, VALID, Labelled, find_coordinate, has_role, quantities
+from ._roles import (
+    LEAD,
+    START,
+    VALID,
+    Labelled,
+    find_coordinate,
+    find_dimension,
+    has_role,
+    quantities,
+)
 
 TimeIs = Literal["start", "valid"] | None
 L = TypeVar("L", xr.DataArray, xr.Dataset)
 
 OUTCOME_TIME = "outcome's time"
 
-_SECONDS = {"days": 86400, "hours": 3600, "minutes": 60, "seconds": 1}
+_SECONDS = {"weeks": 604800, "days": 86400, "hours": 3600, "minutes": 60, "seconds": 1}
 _SECONDS |= {"milliseconds": 1e-3, "microseconds": 1e-6, "nanoseconds": 1e-9}
 _SHORT = {"d": "days", "h": "hours", "hr": "hours", "min": "minutes", "s": "seconds"}
 
@@ -65,7 +74,7 @@ def at_valid_time(outcome: L, forecast: Labelled, *, time_is: TimeIs = None) -> 
 def needs_lookup(outcome: xr.DataArray, forecast: xr.DataArray) -> bool:
     """Otherwise the times are labels like any other, and must be the same in both."""
     names = _stated_time(outcome), _stated_time(forecast)
-    return find_coordinate(forecast, LEAD) is not None or names[0] != names[1]
+    return _lead(forecast) is not None or names[0] != names[1]
 
 
 def time_lookup(
@@ -75,7 +84,7 @@ def time_lookup(
 
     There are no places, and the outcome is unchanged, if it has no times or has leads itself.
     """
-    name, lead = _stated_time(outcome), find_coordinate(forecast, LEAD)
+    name, lead = _stated_time(outcome), _lead(forecast)
     has_leads = lead is not None and lead in outcome.dims
     if name is None or outcome[name].ndim > 1 or has_leads:
         return outcome, None
@@ -111,14 +120,14 @@ def valid_times(forecast: Labelled, time_is: TimeIs) -> xr.Variable | None:
     if time_is not in (None, "start", "valid"):
         raise ValueError(f'`time_is` must be "start" or "valid", got {time_is!r}.')
     coords = forecast.coords.variables
-    lead, start = find_coordinate(forecast, LEAD), find_coordinate(forecast, START)
+    lead, start = _lead(forecast), find_coordinate(forecast, START)
     stated = _stated_time(forecast)
     if time_is is not None and "time" in coords:
         stated, start = ("time", None) if time_is == "valid" else (None, "time")
     elif stated == "time" and lead is not None and not has_role(forecast, "time", VALID):
         if start == "time" or (start is None and lead == "step"):  # GRIB knows only this one
             stated, start = None, "time"
-        elif start is None and _could_be_start(coords["time"], coords[lead]):
+        elif start is None and _could_be_start(coords["time"], forecast[lead].variable):
             raise AmbiguousTimeError(
                 f"The forecast has 'time' and {lead!r}, and nothing says whether 'time' is "
                 "its start (as in WeatherBench 2's published forecasts) or its valid time."
@@ -140,11 +149,17 @@ def as_durations(lead: xr.DataArray) -> xr.Variable:
     seconds = _SECONDS.get(_SHORT.get(units, units.removesuffix("s") + "s"))
     if seconds is None or lead.dtype.kind not in "fiu":
         raise ValueError(
-            f"The lead {lead.name!r} must be durations, or numbers whose `units` are days, hours, "
-            f"minutes or seconds, got {units or 'no units'}. Or add a `valid_time` coordinate."
+            f"The lead {lead.name!r} must be durations, or numbers whose `units` are weeks, days, "
+            f"hours, minutes or seconds, got {units or 'no units'}. "
+            "Or add a `valid_time` coordinate."
         )
     whole = np.round(lead.values.astype(np.float64) * seconds)  # float32 days are inexact
     return xr.Variable(lead.dims, whole.astype("m8[s]"), {"standard_name": LEAD.standard_name})
+
+
+def _lead(forecast: Labelled) -> Hashable | None:
+    """A dimension without labels counts too, or its forecasts would meet the start's outcome."""
+    return find_coordinate(forecast, LEAD) or find_dimension(forecast, LEAD)
 
 
 def _could_be_start(time: xr.Variable, lead: xr.Variable) -> bool:

@@ -14,6 +14,7 @@ from ...batch import evaluate, slabs
 from ...forecasts import Ensemble, Quantiles
 from ...scores import crps, wis
 from .._times import taken
+from ._missing import Missing
 from ._reading import Source
 from ._request import Request
 from ._targets import Target
@@ -37,6 +38,8 @@ class Scored(NamedTuple):
     sums: np.ndarray
     """The count, the weight and the weighted metrics; then the dimensions that split the rows."""
     unscored: collections.Counter[str]
+    crossing: int
+    """How many of the scored forecasts have a quantile below that of a lower level."""
     scores: np.ndarray | None
     """Each metric of each case, NaN if it has none. Only where they are to be written."""
 
@@ -70,6 +73,7 @@ class Block:
     truth: xr.Variable
     per_case: dict[str, xr.Variable]
     sources: tuple[Source, Source]
+    missing: tuple[Missing, Missing]
     output_type: str
     levels: np.ndarray | None
     dims: tuple[Hashable, ...]
@@ -80,9 +84,11 @@ class Block:
         shape = tuple(self.forecast.sizes[dim] for dim in self.dims)
         kept = np.broadcast_to(self._spread("kept", True), shape)
         scores = np.full((len(METRICS[self.output_type]), *shape), np.nan)
-        unscored = collections.Counter()
+        unscored, crosses = collections.Counter(), False
         if kept.any():
             forecast, truth = self._read(shape)
+            if self.levels is not None:
+                forecast, crosses = self._in_order(forecast, self.levels)
             with np.errstate(all="ignore"):
                 scores[...] = self._scores(forecast, truth)
             if (failed := kept & ~np.isfinite(scores).all(0)).any():
@@ -92,19 +98,29 @@ class Block:
         axes = tuple(i for i, dim in enumerate(self.dims) if dim not in self.kept_dims)
         terms = (np.where(kept, own, 0) * weights for own in scores)
         sums = np.array([kept.sum(axes), weights.sum(axes), *(own.sum(axes) for own in terms)])
-        return Scored(sums, unscored, np.where(kept, scores, np.nan) if self.request.out else None)
+        written = np.where(kept, scores, np.nan) if self.request.out else None
+        return Scored(sums, unscored, int(np.count_nonzero(kept & crosses)), written)
+
+    def _in_order(self, quantiles: np.ndarray, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """By rising level, and sorted if that is asked for; and which of them cross."""
+        if (np.diff(levels) < 0).any():
+            quantiles = quantiles[..., np.argsort(levels)]
+        crosses = np.asarray((quantiles[..., 1:] < quantiles[..., :-1]).any(-1))
+        return np.sort(quantiles) if self.request.sort_quantiles else quantiles, crosses
 
     def _spread(self, name: str, default: float) -> np.ndarray:
         return self.per_case.get(name, xr.Variable((), default)).set_dims(self.dims).values
 
     def _read(self, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
         """The forecast with one more axis than the cases, and the truth in float64."""
-        forecast = self.sources[0].read(self.forecast.compute).transpose(*self.dims, ...).values
+        forecast = self.missing[0].as_nan(self.sources[0].read(self.forecast.compute))
+        forecast = forecast.transpose(*self.dims, ...).values
         places = self.per_case.get("places")
         load = (
             self.truth.compute if places is None else functools.partial(taken, self.truth, places)
         )
-        truth = self.sources[1].read(load).set_dims(self.dims).values.astype(np.float64)
+        truth = self.missing[1].as_nan(self.sources[1].read(load))
+        truth = truth.set_dims(self.dims).values.astype(np.float64)
         is_point = forecast.ndim == len(shape)
         return forecast[..., None] if is_point else forecast, np.broadcast_to(truth, shape)
 
@@ -112,7 +128,7 @@ class Block:
         if (name := self.request.transform) is not None:
             forecast, truth = (TRANSFORMS[name](a, dtype=np.float64) for a in (forecast, truth))
         if self.levels is not None:
-            return [evaluate(wis, Quantiles(forecast, self.levels), truth, progress=False)]
+            return [evaluate(wis, Quantiles(forecast, np.sort(self.levels)), truth, progress=False)]
         if self.output_type == "point":
             return [np.abs(error := forecast[..., 0] - truth), error**2]
         policy = self.request.nan_policy
@@ -151,6 +167,9 @@ def block_of(
 
     arrays = cut(target.forecast.variable), cut(target.truth)
     per_case = {name: cut(own) for name, own in target.per_case.items()}
-    levels = target.forecast[target.event].values if target.output_type == "quantile" else None
+    is_quantile = target.output_type == "quantile"
+    levels = target.forecast[target.event].values.astype(np.float64) if is_quantile else None
     dims = tuple(target.sizes), kept_dims
-    return Block(*arrays, per_case, sources, target.output_type, levels, *dims, request)
+    return Block(
+        *arrays, per_case, sources, target.missing, target.output_type, levels, *dims, request
+    )

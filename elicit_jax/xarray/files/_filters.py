@@ -72,7 +72,7 @@ def _matches(text: str, labels: np.ndarray) -> np.ndarray:
     low, is_range, high = text.partition("..")
     if not is_range:
         return _sides(text, labels) == 0
-    return (_sides(low, labels) >= 0) & (_sides(high, labels) <= 0)
+    return _sides(low, labels) * _sides(high, labels) <= 0  # either end may come first
 
 
 def _sides(text: str, labels: np.ndarray) -> np.ndarray:

@@ -27,9 +27,10 @@ def check_out(request: Request) -> None:
         raise ValueError(f"--out must end in .nc, .csv or .parquet, got {out}.")
     if out.is_dir() or not out.resolve().parent.is_dir():
         raise ValueError(f"--out must name a file in a folder that exists, got {out}.")
-    if any(
-        out.resolve().is_relative_to(own.resolve()) for own in (request.forecast, request.truth)
-    ):
+    # By identity: where letter case does not count, two spellings are one file.
+    places = [own for own in (out.resolve(), *out.resolve().parents) if own.exists()]
+    inputs = [own for own in (request.forecast, request.truth) if own.exists()]
+    if any(place.samefile(own) for place in places for own in inputs):
         raise ValueError(f"--out would overwrite the input, {out}.")
 
 
@@ -37,13 +38,20 @@ def check_out(request: Request) -> None:
 def writer(path: Path, targets: list[Target], as_text: Callable[[str], str]) -> Iterator[Write]:
     """`as_text` makes a label safe for a spreadsheet."""
     suffix = path.suffix.lower()
-    with written_whole(path) as temporary:
-        if suffix == ".nc":
-            chosen = _netcdf(temporary, targets)
-        else:
-            chosen = _table(temporary, as_text if suffix == ".csv" else None)
-        with chosen as write:
-            yield write
+    for target in targets:
+        if taken := set(METRICS[target.output_type]) & {*target.sizes, *target.keys}:
+            raise ValueError(f"Rename the dimension {taken.pop()!r}: --out has such a column.")
+    try:
+        with written_whole(path) as temporary:
+            if suffix == ".nc":
+                chosen = _netcdf(temporary, targets)
+            else:
+                chosen = _table(temporary, as_text if suffix == ".csv" else None)
+            with chosen as write:
+                yield write
+    except (OSError, pl.exceptions.PolarsError) as error:  # the readers raise neither
+        cause = getattr(error, "strerror", None) or error
+        raise ValueError(f"{path}: cannot be written: {cause}.") from None
 
 
 @contextlib.contextmanager

@@ -9,15 +9,12 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import xarray as xr
 from xarray.backends import ScipyDataStore
 
 from .._roles import LEAD, find_coordinate
 from .._times import as_durations
 
-# What NetCDF leaves in floats that were never written. Files do not declare it.
-_UNWRITTEN = 15 * 2.0**119
 _CLASSIC_LOCK = threading.Lock()
 
 
@@ -32,22 +29,17 @@ class Source:
     def read(self, load: Callable[[], xr.Variable]) -> xr.Variable:
         with _blamed_on(self.path):
             if self.classic is None:
-                loaded = load()
-            else:
-                with _CLASSIC_LOCK, contextlib.closing(self.classic):
-                    loaded = load()
-        if loaded.dtype.kind == "f" and loaded.dtype.itemsize > 2:
-            is_unwritten = loaded.values == _UNWRITTEN
-            if is_unwritten.any():
-                return loaded.copy(data=np.where(is_unwritten, np.nan, loaded.values))
-        return loaded
+                return load()
+            with _CLASSIC_LOCK, contextlib.closing(self.classic):
+                return load()
 
 
 @contextlib.contextmanager
 def opened(path: Path) -> Iterator[tuple[xr.Dataset, Source]]:
     """The file's variables, unread, with fill values and packing decoded."""
     whole = str(path.resolve())  # workers have folders of their own
-    with _blamed_on(path):
+    with _blamed_on(path), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".* has multiple fill values")  # as CF allows
         engine = _engine(path)
         classic = _classic(whole) if engine == "scipy" else None
         options: dict[str, Any] = {"consolidated": False} if engine == "zarr" else {}
@@ -104,4 +96,6 @@ def _blamed_on(path: Path) -> Iterator[None]:
     except Exception as error:  # each format and codec has its own exceptions for damaged bytes
         cause = error.strerror if isinstance(error, OSError) and error.strerror else error
         first_line = str(cause).partition("\n")[0].rstrip(".") or type(error).__name__
+        if "installing cftime" in first_line:  # xarray's other advice is for Python
+            first_line = f"{first_line.partition('. Try')[0]}. Other calendars need `cftime`"
         raise ValueError(f"{path}: cannot be read: {first_line}.") from None

@@ -26,5 +26,6 @@ class Request:
     latitude: Rule = "area"
     estimator: str = "ecdf"
     nan_policy: str = "propagate"
+    sort_quantiles: bool = False
     out: Path | None = None
     scheduler: str | None = None

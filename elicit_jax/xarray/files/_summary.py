@@ -13,13 +13,14 @@ from ...batch import progress_bar
 from .._roles import LATITUDE, LEAD, find_coordinate, listed
 from .._times import AmbiguousTimeError
 from .._units import UnitsError
-from ._blocks import METRICS, TRANSFORMS, block_of, regions
+from ._blocks import METRICS, block_of, regions
 from ._filters import Filters
 from ._out import check_out, writer
+from ._pairs import paired_names
 from ._reading import opened
 from ._request import Request
 from ._rows import Tally
-from ._targets import Target, make_target, paired_names
+from ._targets import Target, make_target
 from ._workers import workers
 
 _ADVICE = {
@@ -37,8 +38,6 @@ class Summary(NamedTuple):
 
 def score_files(request: Request, as_text: Callable[[str], str] = str) -> Summary:
     """Raises `ValueError` for input that cannot be scored. `as_text` guards labels in a CSV."""
-    if request.transform not in (None, *TRANSFORMS):
-        raise ValueError(f"--transform must be one of {listed(TRANSFORMS)}.")
     check_out(request)
     notes: list[str] = []
     with contextlib.ExitStack() as stack:
@@ -59,15 +58,19 @@ def score_files(request: Request, as_text: Callable[[str], str] = str) -> Summar
             block = functools.partial(
                 block_of, target, tuple(tally.sizes), (first, second), request
             )
-            unscored = collections.Counter()
+            unscored, crossing = collections.Counter(), 0
             for region, scored in zip(plan, run(map(block, plan)), strict=True):
                 tally.add(region, scored.sums)
                 unscored += scored.unscored
+                crossing += scored.crossing
                 if write is not None:
                     write(target, region, scored.scores)
                 advance()
             boards.append(tally.rows())
             notes.append(_account(target, int(boards[-1]["n"].sum()), unscored, request))
+            if crossing:
+                treatment = "sorted" if request.sort_quantiles else "scored as given"
+                notes[-1] += f"; {crossing:,} with crossing quantiles, {treatment}"
         if all(board.is_empty() for board in boards):
             raise ValueError(f"{request.forecast}: nothing can be scored. {'. '.join(notes)}.")
     return Summary(_joined(boards), notes)
@@ -106,6 +109,12 @@ def _account(target: Target, n: int, unscored: collections.Counter[str], request
     elif (name := find_coordinate(target.forecast, LATITUDE)) and name not in request.by:
         parts.append("not weighted by latitude")
     parts += [f"{count:,} unscored for {reason}" for reason, count in sorted(unscored.items())]
+    parts += [
+        f"values outside the {side}'s valid range, {own.low:g} to {own.high:g}, count as missing "
+        "unless you give --ignore valid_range"
+        for side, own in zip(("forecast", "truth"), target.missing, strict=True)
+        if own.has_range
+    ]
     return "; ".join(parts)
 
 

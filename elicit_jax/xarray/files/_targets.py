@@ -1,18 +1,21 @@
-"""Pairing the forecast's variables with the truth's, before any of their values is read."""
+"""Matching one variable with its truth, before any of their values is read."""
 
 import dataclasses
 from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from .._align import aligned, with_grid_names
+from .._labels import outline, shown
 from .._mean import grid_weights
-from .._roles import LEAD, MEMBER, QUANTILE, find_coordinate, find_dimension, listed, quantities
+from .._roles import LEAD, MEMBER, QUANTILE, find_coordinate, find_dimension, listed
 from .._times import OUTCOME_TIME, time_lookup, valid_times
 from .._units import check_units
 from ._filters import Filters
+from ._missing import Missing, missing_in
 from ._request import Request
 
 KEYS = ("model", "output_type", "target")
@@ -32,6 +35,8 @@ class Target:
     """The coordinates that split its rows."""
     per_case: dict[str, xr.Variable]
     """Any of `places` in the truth's times, `weights`, and the mask `kept`."""
+    missing: tuple[Missing, Missing]
+    """In the forecast and in the truth."""
 
     @property
     def name(self) -> str:
@@ -46,38 +51,15 @@ class Target:
         return self.forecast["output_type"].item()
 
 
-def paired_names(
-    forecasts: xr.Dataset, truths: xr.Dataset, request: Request, notes: list[str]
-) -> dict[str, str]:
-    # Sorted, because Zarr lists its arrays in no fixed order.
-    first, second = (
-        sorted(str(n) for n in quantities(d) if d[n].ndim) for d in (forecasts, truths)
-    )
-    if request.variables:
-        halves = (text.partition("=") for text in request.variables)
-        pairs = {name: other or name for name, _, other in halves}
-        sides = ((request.forecast, pairs, first), (request.truth, pairs.values(), second))
-        for path, wanted, present in sides:
-            if absent := [name for name in wanted if name not in present]:
-                raise ValueError(f"{path} has no variable {absent[0]!r}, only {listed(present)}.")
-        return pairs
-    if len(first) == len(second) == 1 and first != second:
-        notes.append(f"{first[0]}: scored against the truth's only variable, {second[0]}")
-        return {first[0]: second[0]}
-    if not (pairs := {name: name for name in first if name in second}):
-        raise ValueError(
-            f"{request.forecast} has the variables {listed(first)}, and {request.truth} has "
-            f"{listed(second)}. Pair them with --variable NAME=NAME_IN_TRUTH."
-        )
-    notes += [f"{name}: not scored, as the truth lacks it" for name in first if name not in pairs]
-    return pairs
-
-
 def make_target(
     forecast: xr.DataArray, truth: xr.DataArray, request: Request, filters: Filters
 ) -> Target | None:
     """`None` if the filters leave nothing of it."""
+    if taken := [name for name in ("output_type", "target") if name in forecast.dims]:
+        raise ValueError(f"Rename the dimension {taken[0]!r}: the results have such a column.")
     event, output_type = _event(forecast, request.member_dim)
+    heeds_range = "valid_range" not in request.ignore
+    missing = missing_in(forecast, heeds_range), missing_in(truth, heeds_range)
     names = {"model": request.forecast.resolve().stem} if "model" not in forecast.dims else {}
     names |= {"output_type": output_type, "target": str(forecast.name)}
     forecast = forecast.assign_coords(names)
@@ -117,7 +99,23 @@ def make_target(
                 raise ValueError(f"A filter varies along {event!r} and other dimensions at once.")
             per_case["kept"] = keep & per_case.get("kept", True)
     keys = _keys(forecast, truth, event, places, request)
-    return Target(forecast, truth.variable, event, keys, per_case)
+    _check_labels(forecast, event, output_type)
+    return Target(forecast, truth.variable, event, keys, per_case, missing)
+
+
+def _check_labels(forecast: xr.DataArray, event: Hashable | None, output_type: str) -> None:
+    # Files that overlapped before they were joined repeat a time, in all its coordinates.
+    for dim, index in forecast.indexes.items():
+        if index.dtype.kind in "mM" and dim != event and not index.is_unique:
+            along = [own.values for own in forecast.coords.values() if own.dims == (dim,)]
+            if (is_twin := pd.MultiIndex.from_arrays(along).duplicated()).any():
+                label = shown(index.values[is_twin][0])
+                raise ValueError(f"The forecast repeats {dim}={label}, which would count twice.")
+    if output_type == "quantile":
+        levels = forecast[event].values
+        are_levels = levels.dtype.kind in "fiu" and ((levels >= 0) & (levels <= 1)).all()
+        if not are_levels or len(np.unique(levels)) < len(levels):
+            raise ValueError(f"{event!r} must be distinct levels in [0, 1], got {outline(levels)}.")
 
 
 def _event(forecast: xr.DataArray, member_dim: str | None) -> tuple[Hashable | None, str]:

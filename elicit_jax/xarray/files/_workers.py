@@ -28,6 +28,7 @@ def workers(scheduler: str | None) -> Iterator[Runner]:
 
     with needs_extra("xarray"):
         import distributed
+        from distributed.comm.core import CommClosedError
 
     def run(jobs: Iterable[Callable[[], Any]]) -> Iterator[Any]:
         # If a worker is lost, the scheduler gives its jobs to the others.
@@ -42,5 +43,10 @@ def workers(scheduler: str | None) -> Iterator[Runner]:
         try:
             client.wait_for_workers(1, timeout=_PATIENCE_SECONDS)
             yield run
-        except (TimeoutError, distributed.KilledWorker, distributed.CancelledError) as error:
+        except (
+            TimeoutError,
+            CommClosedError,
+            distributed.KilledWorker,
+            distributed.CancelledError,
+        ) as error:
             raise ValueError(f"The cluster at {scheduler} did not finish: {error}") from None
