@@ -32,7 +32,10 @@ class Source:
         self.array, self.rows = array, rows
         self.is_transposed = len(event) == 1 and 0 < case_stride < abs(array.strides[-1])
         """As with members that come first in memory. XLA turns them faster than NumPy does."""
-        self.chunk_shape = (*event, rows) if self.is_transposed else (rows, *event)
+        # Rows a power of two apart would evict each other from the cache.
+        self.chunk_shape = (
+            (*event, rows + _ALIGNMENT // array.itemsize) if self.is_transposed else (rows, *event)
+        )
 
     def chunk(self, index: Index, shape: Shape, buffer: np.ndarray) -> np.ndarray:
         """The cases at `index`, which have this batch shape."""
@@ -40,7 +43,7 @@ class Source:
         is_whole = math.prod(shape) == self.rows and not self.is_transposed
         if is_whole and block.flags.c_contiguous and block.ctypes.data % _ALIGNMENT == 0:
             return block.reshape(self.chunk_shape)
-        fill(buffer.T if self.is_transposed else buffer, block, shape)
+        fill(buffer.T[: self.rows] if self.is_transposed else buffer, block, shape)
         return buffer
 
 

@@ -72,7 +72,7 @@ def _run_on_leaves(
     rows: int = 0,
 ) -> Any:
     """The leaves in `repeated` hold one case, which stands for all the rows."""
-    leaves = [leaf.T if i in transposed else leaf for i, leaf in enumerate(leaves)]
+    leaves = [leaf[:, :rows].T if i in transposed else leaf for i, leaf in enumerate(leaves)]
     for i in repeated:
         leaves[i] = jnp.broadcast_to(leaves[i], (rows, *leaves[i].shape))
     *arguments, where = structure.unflatten(leaves)

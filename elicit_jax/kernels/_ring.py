@@ -26,7 +26,8 @@ _BLOCK_SIZE = 1 << 14  # numbers in a block's members; with its temporaries it s
 
 
 def cases_per_block(m: int, d: int) -> int:
-    cases = max(1, _BLOCK_SIZE // (m * d))
+    # Scalars are bound by arithmetic, and XLA shares a longer loop among its threads.
+    cases = max(1, (_BLOCK_SIZE << 4 if d == 1 else _BLOCK_SIZE) // (m * d))
     # Twice an odd number: rows a multiple of 4 KB apart would evict each other from the cache.
     return cases - cases % 4 + 2 if cases > 4 else cases
 
