@@ -9,7 +9,7 @@ import pytest
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the cache follows XDG_CACHE_HOME on Linux")
 def test_compiled_programs_are_kept_privately(tmp_path):
-    (tmp_path / "table.csv").write_text("predicted,observed,sample_id\n1.5,2,a\n2.5,2,b\n")
+    (tmp_path / "table.csv").write_text("predicted,observed,quantile_level\n1,2,0.25\n3,2,0.75\n")
     command = [sys.executable, "-m", "elicit_jax", "score", "table.csv", "--format", "csv"]
     environment = {k: v for k, v in os.environ.items() if "COMPILATION_CACHE" not in k}
     environment |= {"XDG_CACHE_HOME": str(tmp_path), "JAX_LOG_COMPILES": "1"}

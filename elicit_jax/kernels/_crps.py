@@ -1,7 +1,7 @@
 """The CRPS of equally weighted members: the choice of form, and the derivative rule."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -45,8 +45,8 @@ def _value_form(target: Target) -> Form | None:
     return _network(target) or _long_row_form(target, with_slope=False)
 
 
-def _omitting(form: Form) -> Form:
-    def on_outcome(members: Rows, outcome: PerRow, *rest: PerRow) -> Sequence[Array]:
+def _omitting(form: Callable[..., Any]) -> Callable[..., Any]:
+    def on_outcome(members: Rows, outcome: PerRow, *rest: PerRow) -> Any:
         return form(_plain.on_outcome_if_missing(members, outcome[..., None]), outcome, *rest)
 
     return on_outcome
