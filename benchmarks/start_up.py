@@ -33,9 +33,9 @@ def _at_many_lengths(members: np.ndarray, lengths: np.ndarray) -> None:
 
 def jobs(scale: float) -> Iterator[Job]:
     yield Job(
-        "import elicit_jax",
+        "import elicit_jax, with a score and a forecast",
         _as_installed,
-        functools.partial(_python, "-c", "import elicit_jax"),
+        functools.partial(_python, "-c", "from elicit_jax import Ensemble, crps"),
         {"import equinox": functools.partial(_python, "-c", "import equinox")},
         target=1 / 1.3,
         agree=lambda *_: True,  # an import has no result

@@ -17,6 +17,7 @@ from benchmarks import results, timing
 from benchmarks.measure import Plan, measure_workload
 from benchmarks.peers import Peer
 from benchmarks.workload import Workload, standard_normal
+from elicit_jax import scores
 
 
 @pytest.fixture(autouse=True)
@@ -27,16 +28,16 @@ def _briefly(monkeypatch):
 
 def test_every_public_operation_is_timed():
     source = "".join(p.read_text("utf-8") for p in Path(runner.__file__).parent.glob("*.py"))
-    scores = [n for n, f in vars(ej.scores).items() if inspect.isfunction(f)]
+    functions = [n for n, f in vars(scores).items() if inspect.isfunction(f)]
     kinds = [(ej.properties, ej.Property), (ej, ej.Family)]
     classes = [
         name
         for module, base in kinds
-        for name, own in vars(module).items()
+        for name, own in inspect.getmembers(module)
         if inspect.isclass(own) and issubclass(own, base) and own is not base
     ]
     methods = [name for name in vars(ej.Entropy) if not name.startswith("_")]
-    names = {*scores, *classes, *methods} - {"Derived", "Distribution"}
+    names = {*functions, *classes, *methods} - {"Derived", "Distribution"}
     assert len(names) > 60
     assert not [name for name in names if not re.search(rf"\.{name}\b", source)]
 

@@ -133,7 +133,8 @@ def test_results_do_not_share_memory():
 
 def test_import_is_light():
     heavy = {"polars", "triton", "optax", "typer", "rich", "xarray", "matplotlib", "scipy.stats"}
-    code = f"import sys, elicit_jax; print({heavy} & {{*sys.modules}})"
+    code = "from elicit_jax import crps, elicit, evaluate, fit; import sys; "
+    code += f"print({heavy} & {{*sys.modules}})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 
@@ -163,3 +164,15 @@ def test_numpy_arrays_serve_in_both_precisions():
         for loss in [found.score, jax.jit(found.score)]:
             assert_allclose(loss(1.5, 0), 0.125, rtol=1e-6)
         assert own(probs) == 1.75
+
+
+def test_names_may_first_load_inside_a_transform():
+    code = """
+import jax, elicit_jax as ej
+def first_use(x):
+    [getattr(ej, name) for name in ej.__all__]
+    return ej.crps(ej.Ensemble([x, x + 1]), 0.0)
+with jax.checking_leaks():
+    print(jax.jit(first_use)(0.0))
+"""
+    assert float(subprocess.check_output([sys.executable, "-c", code])) == pytest.approx(0.25)

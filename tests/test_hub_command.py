@@ -282,7 +282,7 @@ BAD_OPTIONS = {
     "--joint-across lead": "no samples with outcomes differ",
     "--members m": "it is for a single table",
     "--out scores.xlsx": "must end in .csv or .parquet",
-    "--out no/such/folder.csv": "its folder does not exist",
+    "--out no/such/folder.csv": "in a folder that exists",
 }
 
 

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ._output import Format, fail, printable, write_leaderboard, write_table
+from .._printable import printable
+from ._output import Format, fail, write_leaderboard, write_table
 from ._reading import Reading, Source, finish, read_scores, with_reading_options
 
 if TYPE_CHECKING:

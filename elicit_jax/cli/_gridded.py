@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from .._extras import MissingExtraError, needs_extra
-from ._output import Format, csv_cell, fail, printable, write_leaderboard, write_table
+from .._printable import printable
+from ._output import Format, csv_cell, fail, write_leaderboard, write_table
 from ._reading import Reading
 
 if TYPE_CHECKING:

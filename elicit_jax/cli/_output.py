@@ -14,6 +14,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from .._printable import printable
+
 if TYPE_CHECKING:
     import polars as pl
 
@@ -34,11 +36,6 @@ class Format(enum.StrEnum):
     TABLE = "table"
     CSV = "csv"
     JSON = "json"
-
-
-def printable(text: str) -> str:
-    """Control characters written out, so that a name cannot command the terminal."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def fail(error: Exception) -> NoReturn:

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from rich.console import Console
 
+from .._printable import printable
 from ._groups import with_options
-from ._output import fail, printable
+from ._output import fail
 
 if TYPE_CHECKING:
     from ..tables import ScoredHub

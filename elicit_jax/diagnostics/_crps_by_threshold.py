@@ -63,6 +63,8 @@ def crps_by_threshold(
 ) -> CrpsByThreshold:
     """The mean Brier score at each threshold, whose integral is the mean CRPS.
 
+    Outcomes have the forecast's shape `[*batch]`.
+
     **Arguments:**
 
     - `forecast`: an `Ensemble`, a family or a `TabulatedCdf`.

@@ -140,6 +140,8 @@ def rank_histogram(
     one of them. Where members are omitted, each of the fewer ranks is spread over its share of the
     `m + 1` bins. The other arguments are those of `pit`.
 
+    Outcomes have the forecast's shape `[*batch]`.
+
     **Reference:** Hamill (2001).
     """
     forecast = checked_forecast("rank_histogram", forecast, outcome, Ensemble)

@@ -65,6 +65,8 @@ def spread_skill(
     An ensemble's variance has the divisor `m - 1` and is multiplied by `(m + 1) / m`, so that a
     calibrated one has the ratio 1 at any size. With member weights, `m` is `1 / Σw²`.
 
+    Outcomes have the forecast's shape `[*batch]`.
+
     **Arguments:**
 
     - `forecast`: an `Ensemble` of at least two members, or a family with a variance.

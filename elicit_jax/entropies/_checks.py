@@ -50,7 +50,12 @@ def is_convex(entropy: Entropy, points: int | Data) -> Check:
 
 
 def is_symmetric(entropy: Entropy, points: int | Data) -> Check:
-    """Whether `D(p, q) = D(q, p)`, as for quadratic forms alone (Definition 3.3)."""
+    """Whether `D(p, q) = D(q, p)`, as for quadratic forms alone (Definition 3.3).
+
+    `points` is a number of classes, or an array `[n, k]` to check at.
+
+    **Reference:** Ovcharov (2018).
+    """
     p, q = _pairs(_points(points))
     forward, backward = _divergence_and_noise(entropy, p, q), _divergence_and_noise(entropy, q, p)
     return _verdict(np.abs(forward[0] - backward[0]), forward[1] + backward[1], p, q)
@@ -60,17 +65,28 @@ def is_jointly_convex(entropy: Entropy, points: int | Data) -> Check:
     """Whether `D(p, q)` is convex in the pair (section 3.1), within the span of the points.
 
     The gap is minus the least eigenvalue of its Hessian, or at a kink the excess at a midpoint.
+
+    `points` is a number of classes, or an array `[n, k]` to check at.
+
+    **Reference:** Ovcharov (2018).
     """
     return _convexity(entropy, _points(points), jointly=True)
 
 
 def is_separately_convex(entropy: Entropy, points: int | Data) -> Check:
-    """Whether `D(p, q)` is convex in each argument alone: if so, the loss is convex in `p`."""
+    """Whether `D(p, q)` is convex in each argument alone: if so, the loss is convex in `p`.
+
+    `points` is a number of classes, or an array `[n, k]` to check at.
+
+    **Reference:** Ovcharov (2018).
+    """
     return _convexity(entropy, _points(points), jointly=False)
 
 
 def is_homogeneous(entropy: Entropy, points: int | Data) -> Check:
     """Whether `Φ(p) = ∇Φ(p)·p`. Then `-∇Φ` is the loss, and `expected_score` is linear in `q`.
+
+    `points` is a number of classes, or an array `[n, k]` to check at.
 
     **Reference:** Ovcharov (2018), Corollaries 4.2 and 4.8.
     """
@@ -84,6 +100,8 @@ def is_bregman(divergence: Callable[[Any, Any], Any], points: int | Data) -> Che
     """Whether a JAX function `divergence(p, q)` of two vectors, forecast first, is a Bregman one.
 
     It is if it is not negative, and equals the divergence of `FromDivergence(divergence, base)`.
+
+    `points` is a number of classes, or an array `[n, k]` to check at.
 
     **Reference:** Ovcharov (2018), Theorem 3.12.
     """

@@ -13,13 +13,12 @@ from ..contract import Formula, score_cases
 from ..families import Family, finished, joint_nodes, quadrature_requirements
 from ..forecasts import ClassForecast, Data, Forecast, Requirement
 from ..kernels import map_in_blocks
-from ..numerics import call_isolated
+from ..numerics import Batch, call_isolated, over_batch
 from . import _tangent_plane
 from ._entropy import Entropy, entropy_loss, extended
 from ._pair import Pair, apply_to_pair
 
 Values = Float[Array, " k"]
-Batch = Float[Array, "*batch"]
 
 _CASES_PER_BLOCK = 512
 
@@ -147,14 +146,11 @@ def _derived_loss(entropy: DensityEntropy, forecast: Family, outcome: Array) -> 
     def of_cases(forecast: Family, outcome: Array) -> Array:
         weights, p = _usable(*forecast._density_nodes())
         height, slope = _tangent_plane.height_and_slope(entropy, p, weights)
-        log_density, mapped = forecast._log_density(outcome), slope_at
-        for _ in log_density.shape:
-            mapped = jax.vmap(mapped)
-        nodes = [own + jnp.zeros_like(log_density)[..., None] for own in (p, weights)]
-        with jax.default_matmul_precision("highest"):
-            at_outcome = _tangent_plane.at_density(
-                entropy, lambda v: mapped(v, *nodes), log_density
-            )
+        at_outcome = _tangent_plane.at_density(
+            entropy,
+            lambda density: over_batch(slope_at, density, p, weights, event_ndims=(0, 1, 1)),
+            forecast._log_density(outcome),
+        )
         terms = slope * p
         return (terms.sum(-1) - height) * finished([forecast], terms) - at_outcome
 

@@ -6,7 +6,7 @@ from typing import Any
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array
 
 from ..contract import Formula, score_cases
 from ..families import (
@@ -19,11 +19,9 @@ from ..families import (
     quadrature_requirements,
 )
 from ..forecasts import GIVEN, Data, Forecast, Requirement, Shape, as_data, parameter, shape_of
-from ..numerics import call_isolated
+from ..numerics import Batch, call_isolated, over_batch
 from ._density import between_laws
 from ._pair import Pair
-
-Batch = Float[Array, "*batch"]
 
 
 class LogDensity(eqx.Module):
@@ -157,15 +155,9 @@ def _unnormalised_loss(cases: _Cases, outcome: Array, fn: Callable[..., Array]) 
         squares = jnp.sum(slope * slope)
         return squares + 2 * jax.lax.scan(add, jnp.zeros_like(squares), jnp.arange(y.size))[0]
 
-    zeros = jnp.zeros_like(outcome[..., 0] if cases.ndim else outcome)
-    if cases.inputs is not None:
-        zeros += jnp.zeros_like(cases.inputs[..., 0])
-    arrays = [outcome + jnp.expand_dims(zeros, range(-cases.ndim, 0))]
-    arrays += [] if cases.inputs is None else [cases.inputs + zeros[..., None]]
-    for _ in zeros.shape:
-        of_one = jax.vmap(of_one)
-    with jax.default_matmul_precision("highest"):
-        return of_one(*arrays)
+    if cases.inputs is None:
+        return over_batch(of_one, outcome, event_ndims=(cases.ndim,))
+    return over_batch(of_one, outcome, cases.inputs, event_ndims=(cases.ndim, 1))
 
 
 _SCORE = Formula("hyvarinen_score", _loss, (Family, MultivariateNormal), _smooth)

@@ -35,6 +35,10 @@ class Kernel(Entropy):
     The points of an ensemble are its members, and for vectors the default gives the energy score.
     Those of classes are `0, ..., k - 1`, where it gives the ranked probability score. The work is
     quadratic in the number of points.
+
+    It scores ensembles `[*batch, m]` and classes `[*batch, k]`.
+
+    **Reference:** Gneiting and Raftery (2007).
     """
 
     kernel: Callable[[Scalar, Scalar], Scalar] = _distance

@@ -13,7 +13,12 @@ from ._entropy import Entropy
 
 
 class Mahalanobis(Entropy):
-    """`Φ(x) = xᵀ A x` for positive semidefinite `A`. Its divergence is `(q - p)ᵀ A (q - p)`."""
+    """`Φ(x) = xᵀ A x` for positive semidefinite `A`. Its divergence is `(q - p)ᵀ A (q - p)`.
+
+    It maps one vector `[k]` to a number.
+
+    **Reference:** Ovcharov (2018).
+    """
 
     matrix: Data
     _derivatives_at_zero: ClassVar[int] = 2

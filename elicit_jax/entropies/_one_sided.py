@@ -10,8 +10,8 @@ import jax.numpy as jnp
 from jax.lax import stop_gradient
 from jaxtyping import Array
 
-from ..numerics import tangent_only
-from ._tangent_plane import Batch, Vectors, height_and_slope, lifted
+from ..numerics import Batch, tangent_only
+from ._tangent_plane import Vectors, height_and_slope, lifted
 
 
 def directional_derivative(p: Vectors, direction: Vectors, entropy: Any) -> Batch:

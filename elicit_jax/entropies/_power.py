@@ -30,6 +30,10 @@ class Power(_OfExponent):
     """`Φ(p) = Σ |p|^gamma`, for `gamma > 1`. Its loss is `(γ - 1) Σ p^γ - γ p_y^(γ - 1)`.
 
     Give `gamma` as a JAX array to differentiate or sweep it; a Python number is compiled in.
+
+    It maps one vector `[k]` to a number.
+
+    **Reference:** Ovcharov (2018).
     """
 
     def __call__(self, p: Values, weights: Values | float = 1.0) -> Float[Array, ""]:
@@ -52,6 +56,10 @@ class Pseudospherical(_OfExponent):
     """`Φ(p) = ‖p‖_gamma`, for `gamma > 1`. Its loss is `-(p_y / ‖p‖_γ)^(γ - 1)`.
 
     Give `gamma` as a JAX array to differentiate or sweep it; a Python number is compiled in.
+
+    It maps one vector `[k]` to a number.
+
+    **Reference:** Ovcharov (2018).
     """
 
     def __call__(self, p: Values, weights: Values | float = 1.0) -> Float[Array, ""]:

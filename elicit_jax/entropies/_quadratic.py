@@ -13,7 +13,12 @@ from ._power import Power, Pseudospherical
 
 
 class Quadratic(DensityEntropy):
-    """`Φ(p) = Σ p²`. Its loss is `Σ p² - 2 p_y`, the Brier score less 1."""
+    """`Φ(p) = Σ p²`. Its loss is `Σ p² - 2 p_y`, the Brier score less 1.
+
+    It maps one vector `[k]` to a number.
+
+    **Reference:** Ovcharov (2018).
+    """
 
     _derivatives_at_zero: ClassVar[int] = 2
 
@@ -28,7 +33,12 @@ class Quadratic(DensityEntropy):
 
 
 class Spherical(DensityEntropy):
-    """`Φ(p) = ‖p‖₂`. Its loss is `-p_y / ‖p‖₂`, the spherical score less 1."""
+    """`Φ(p) = ‖p‖₂`. Its loss is `-p_y / ‖p‖₂`, the spherical score less 1.
+
+    It maps one vector `[k]` to a number.
+
+    **Reference:** Ovcharov (2018).
+    """
 
     _derivatives_at_zero: ClassVar[int] = 2
 

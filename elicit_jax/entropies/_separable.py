@@ -12,7 +12,12 @@ from ._tangent_plane import lifted
 
 
 class Separable(DensityEntropy):
-    """`Φ(p) = Σ phi(p_i)` for a convex function `phi` of one number, which may be a module."""
+    """`Φ(p) = Σ phi(p_i)` for a convex function `phi` of one number, which may be a module.
+
+    It maps one vector `[k]` to a number.
+
+    **Reference:** Ovcharov (2018).
+    """
 
     phi: Callable[[Float[Array, ""]], Float[Array, ""]]
 

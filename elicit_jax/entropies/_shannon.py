@@ -12,7 +12,12 @@ from ._density import DensityEntropy, Values
 
 
 class Shannon(DensityEntropy):
-    """`Φ(p) = Σ p ln p`. Its loss is `-ln p_y`, and `divergence(p, q)` is `KL(q ‖ p)`."""
+    """`Φ(p) = Σ p ln p`. Its loss is `-ln p_y`, and `divergence(p, q)` is `KL(q ‖ p)`.
+
+    It maps one vector `[k]` to a number.
+
+    **Reference:** Ovcharov (2018).
+    """
 
     _derivatives_at_zero: ClassVar[int] = 1
 

@@ -7,9 +7,10 @@ from jaxtyping import Array
 
 from ..contract import Formula, apply_to_vectors
 from ..forecasts import Data
+from ..numerics import Batch
 from ._entropy import Entropy, check_entropy
 from ._one_sided import directional_derivative
-from ._tangent_plane import Batch, Vectors, height
+from ._tangent_plane import Vectors, height
 
 
 class Subdifferential(NamedTuple):

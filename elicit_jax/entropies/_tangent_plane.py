@@ -14,10 +14,9 @@ from jax.lax import stop_gradient
 from jaxtyping import Array, Float
 
 from ..forecasts import ClassForecast
-from ..numerics import call_isolated, tangent_only
+from ..numerics import Batch, call_isolated, tangent_only
 
 Vectors = Float[Array, "*batch k"]
-Batch = Float[Array, "*batch"]
 
 
 def loss(entropy: Any, forecast: ClassForecast, outcome: Batch) -> Batch:

@@ -15,6 +15,10 @@ class Tweedie(Entropy):
     """`Φ(x) = Σ φ(x)` with `φ''(x) = 2 x^-power`, for positive `x` and `power >= 1`.
 
     Its divergence is the Tweedie deviance: Poisson's for power 1, and the gamma's for power 2.
+
+    It maps one vector `[k]` to a number.
+
+    **Reference:** Gneiting (2011).
     """
 
     power: float = eqx.field(static=True, converter=float)

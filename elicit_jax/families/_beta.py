@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from ..forecasts import POSITIVE, Data, Requirement, parameter
+from ..numerics import Batch
 from ..numerics.special import (
     incomplete_beta,
     log_beta,
@@ -18,7 +19,7 @@ from ..numerics.special import (
 from ._family import Needs
 from ._location_scale import LocationScale
 from ._parameters import LOWER_BOUND, UPPER_BOUND, shared
-from ._per_case import Batch, Pair, per_case
+from ._per_case import Pair, per_case
 from ._uniform import interval_requirements
 
 
@@ -35,6 +36,8 @@ class Beta(LocationScale):
     """The law with density proportional to `x^(a - 1) (1 - x)^(b - 1)` from 0 to 1.
 
     Give `lower` and `upper` to stretch it over another interval. Parameters are `[*batch]`.
+
+    **Reference:** Jordan, Krüger and Lerch (2019), for the CRPS.
     """
 
     a: Data = parameter(POSITIVE)

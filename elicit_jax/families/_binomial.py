@@ -7,11 +7,11 @@ import jax
 import jax.numpy as jnp
 
 from ..forecasts import COUNT, POSITIVE, PROBABILITY, Data, parameter
-from ..numerics import divide
+from ..numerics import Batch, divide
 from ..numerics.special import Tail, incomplete_beta, log_beta_kernel, times_log
 from ._counts import ClosedFormCounts, half_mean_difference, off_zero
 from ._parameters import one_of, shared
-from ._per_case import Batch, Pair, per_case
+from ._per_case import Pair, per_case
 from ._poisson import MEAN_COUNT
 
 _POSITIVE_PROBABILITY = dataclasses.replace(
@@ -32,7 +32,10 @@ def log_binomial_mass(k: Batch, count: Batch, p: Batch, q: Batch) -> Batch:
 
 
 class Binomial(ClosedFormCounts):
-    """The number of successes in `count` trials of probability `prob`, each `[*batch]`."""
+    """The number of successes in `count` trials of probability `prob`, each `[*batch]`.
+
+    **Reference:** Jordan, Krüger and Lerch (2019), for the CRPS.
+    """
 
     count: Data = parameter(COUNT)
     prob: Data = parameter(PROBABILITY)
@@ -75,6 +78,8 @@ class NegativeBinomial(ClosedFormCounts):
     """The number of failures before `count` successes of probability `prob`, each `[*batch]`.
 
     `count` need not be whole. The mean `mu = count (1 - prob) / prob` may stand in for `prob`.
+
+    **Reference:** Wei and Held (2014), for the CRPS.
     """
 
     count: Data = parameter(POSITIVE)

@@ -8,12 +8,12 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from ..forecasts import Data, Requirement, parameter
+from ..numerics import Batch
 from ..numerics.special import clamp
 from . import _integrals
 from ._bounded_crps import closed_crps, has_areas
 from ._family import Family, Needs
 from ._parameters import LOWER_BOUND, UPPER_BOUND, rebuilt
-from ._per_case import Batch
 
 
 class Line(NamedTuple):

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
+from ..numerics import Batch
 from ..numerics.special import clamp, exp_or_zero, fold, with_slopes
 from ._location_scale import FAR, Areas, LocationScale, standardised
-from ._per_case import Batch, per_case
+from ._per_case import per_case
 
 
 class _Cut(NamedTuple):

@@ -6,19 +6,24 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from ..forecasts import Data
+from ..numerics import Batch
 from ..numerics.special import clamp
 from ._bounded import Bounded, Line, check_base
 from ._family import Family
 from ._location_scale import at_the_ends
 from ._panels import fixed_quantiles
 from ._parameters import shared_with
-from ._per_case import Batch, Pair, per_case
+from ._per_case import Pair, per_case
 
 
 class Censored(Bounded):
     """The law of `clip(X, lower, upper)` for `X` of any family. A bound may be absent or infinite.
 
     Scores of densities count the probability on a bound: the log score there is `-ln` of it.
+
+    Bounds broadcast against the base's `[*batch]`.
+
+    **Reference:** Jordan, Krüger and Lerch (2019), for the CRPS.
     """
 
     def __init__(self, base: Family, lower: Data | None = None, upper: Data | None = None) -> None:

@@ -7,11 +7,11 @@ import jax
 import jax.numpy as jnp
 
 from ..forecasts import Data
-from ..numerics import tangent_only
+from ..numerics import Batch, tangent_only
 from ..numerics.special import Tail, clamp, half_line_rule
 from ._family import Family
 from ._location_scale import at_the_ends
-from ._per_case import Batch, Pair, per_case
+from ._per_case import Pair, per_case
 
 _SUMMED_TAILS = 6
 

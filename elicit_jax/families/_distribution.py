@@ -11,11 +11,12 @@ import numpy as np
 from jaxtyping import Array
 
 from ..forecasts import Data, Requirement, Shape, as_data, shape_of
+from ..numerics import Batch
 from ..numerics.special import clamp, log1mexp, log_or_least
 from ._family import Family, Needs
 from ._location_scale import at_the_ends
 from ._panels import fixed_quantiles
-from ._per_case import Batch, Pair, per_case
+from ._per_case import Pair, per_case
 
 
 class Distribution(Family):
@@ -23,6 +24,8 @@ class Distribution(Family):
 
     The object must be a pytree of its parameters, unless it is a single law. What is not its own
     `log_prob` is found by quadrature of its `cdf`, and is no more accurate than that.
+
+    The object's batch shape is the forecast's `[*batch]`.
     """
 
     parameters: list[Data]

@@ -6,10 +6,10 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from ..forecasts import Data, Shape
+from ..numerics import Batch
 from ._density_nodes import Nodes
 from ._family import Family, Needs
 from ._parameters import shared_with
-from ._per_case import Batch
 
 
 class Enlarged(Family):

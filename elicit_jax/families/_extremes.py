@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Array
 
 from ..forecasts import NON_NEGATIVE, REAL, Data, Requirement, parameter
+from ..numerics import Batch
 from ..numerics.special import (
     exp_or_zero,
     expm1_ratio,
@@ -23,7 +24,7 @@ from ._family import Needs
 from ._gamma import log_upper_level
 from ._location_scale import Areas, InvertibleLocationScale
 from ._parameters import SHAPE, shared
-from ._per_case import Batch, Pair
+from ._per_case import Pair
 
 
 def _reduced(z: Batch, xi: Batch) -> Batch:
@@ -58,6 +59,8 @@ class GPD(_Extreme):
     """The generalised Pareto law: `P(X > loc + scale z) = (1 + xi z)^(-1 / xi)` for `z >= 0`.
 
     The CRPS needs `xi < 1`. SciPy's `c` is `xi`. Parameters are `[*batch]`.
+
+    **Reference:** Jordan, Krüger and Lerch (2019), for the CRPS.
     """
 
     @staticmethod
@@ -127,6 +130,8 @@ class GEV(_Extreme):
     """The generalised extreme-value law: `P(X <= loc + scale z) = exp(-(1 + xi z)^(-1 / xi))`.
 
     The CRPS needs `xi < 1`. SciPy's `c` is `-xi`. Parameters are `[*batch]`.
+
+    **Reference:** Friederichs and Thorarinsdottir (2012), for the CRPS.
     """
 
     def _smoothness_requirements(self) -> Needs:

@@ -11,17 +11,21 @@ from jaxtyping import Array, Bool, PRNGKeyArray
 
 from ..contract import Formula, score_cases
 from ..forecasts import Data, Forecast, Requirement, Shape, as_data, domains_of, shape_of
+from ..numerics import Batch
 from ..numerics.special import exp_or_zero, log1mexp, log_add
 from . import _integrals, _inversion
 from ._density_nodes import Nodes, density_nodes
 from ._parameters import as_shape, rebuilt
-from ._per_case import Batch, Pair, per_case
+from ._per_case import Pair, per_case
 
 Needs = list[Requirement]
 
 
 class Family(Forecast):
-    """A parametric law on the real line. Its methods follow the rules for every score."""
+    """A parametric law on the real line. Its methods follow the rules for every score.
+
+    Its parameters, and the results of its methods, are `[*batch]`.
+    """
 
     may_lose_nan: ClassVar = True
     has_long_formulas: ClassVar = True

@@ -6,7 +6,7 @@ from typing import Any
 import jax.numpy as jnp
 
 from ..forecasts import NON_NEGATIVE, POSITIVE, REAL, Data, Requirement, parameter
-from ..numerics import divide
+from ..numerics import Batch, divide
 from ..numerics.special import (
     incomplete_gamma,
     log1mexp,
@@ -19,7 +19,7 @@ from ..numerics.special import (
 from ._family import Needs
 from ._location_scale import Areas, InvertibleLocationScale, LocationScale
 from ._parameters import one_of, shared
-from ._per_case import Batch, Pair
+from ._per_case import Pair
 
 
 def _loc_and_scale(family: "Exponential | Gamma") -> tuple[Any, Batch]:
@@ -33,7 +33,12 @@ def log_upper_level(below: Batch, above: Batch) -> Batch:
 
 
 class Exponential(InvertibleLocationScale):
-    """The exponential law with this `rate`, or this `scale`, starting at `loc` or else at 0."""
+    """The exponential law with this `rate`, or this `scale`, starting at `loc` or else at 0.
+
+    Parameters are `[*batch]`.
+
+    **Reference:** Jordan, Krüger and Lerch (2019), for the CRPS.
+    """
 
     rate: Data | None = parameter(POSITIVE)
     scale: Data | None = parameter(NON_NEGATIVE)
@@ -98,6 +103,8 @@ class Gamma(LocationScale):
     """The gamma law of shape `concentration` and this `rate` or `scale`, from `loc` or else 0.
 
     `Censored(Gamma(k, rate, loc=-shift), lower=0)` is the censored shifted gamma law.
+
+    **Reference:** Scheuerer and Möller (2015), for the CRPS.
     """
 
     concentration: Data = parameter(POSITIVE)

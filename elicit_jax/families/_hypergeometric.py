@@ -7,18 +7,21 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from ..forecasts import COUNT, Data, Requirement, parameter
+from ..numerics import Batch
 from ..numerics.special import both_log_tails
 from ._binomial import log_binomial_mass
 from ._counts import Counts
 from ._family import Needs
 from ._parameters import shared
-from ._per_case import Batch, Pair
+from ._per_case import Pair
 
 
 class Hypergeometric(Counts):
     """How many `marked` items come up in `draws` from them and the `unmarked`, without replacement.
 
     SciPy's arguments are `(marked + unmarked, marked, draws)`. Parameters are `[*batch]`.
+
+    **Reference:** Jordan, Krüger and Lerch (2019), for the CRPS.
     """
 
     marked: Data = parameter(COUNT)

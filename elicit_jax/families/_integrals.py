@@ -10,10 +10,11 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from ..kernels import on_chosen_cases
+from ..numerics import Batch
 from ..numerics.special import clamp, double_exponential_rule, exp_or_zero, log_add, panel_nodes
 from ._density_nodes import density_nodes, nodes_of_rank
 from ._panels import Points, bulk_of, centred, reach_of, with_cut
-from ._per_case import Batch, Pair, huge_per_case
+from ._per_case import Pair, huge_per_case
 
 if TYPE_CHECKING:
     from ._family import Family
@@ -26,7 +27,7 @@ MOST_ATOMS = 1 << 20
 _EXTRAPOLATED_NODES = 8
 
 
-def in_blocks(
+def few_at_a_time(
     formula: Callable[..., Any], family: "Family", *arrays: Batch, known: Any = None
 ) -> Any:
     """`formula(family, *arrays)`, a few cases at a time to bound the memory.
@@ -47,7 +48,7 @@ def in_blocks(
 @huge_per_case
 def crps(family: "Family", outcome: Batch, *known: Batch) -> Batch:
     """`∫ (F(t) - 1{outcome <= t})² dt`, for all cases or for those where `known` is negative."""
-    return in_blocks(_crps, family, outcome, known=known[0] if known else None)
+    return few_at_a_time(_crps, family, outcome, known=known[0] if known else None)
 
 
 def _crps(family: "Family", outcome: Batch) -> Batch:
@@ -60,7 +61,7 @@ def _crps(family: "Family", outcome: Batch) -> Batch:
 
 @huge_per_case
 def error_and_spread(family: "Family", outcome: Batch) -> Pair:
-    origin, shift, spread = in_blocks(_moments, family)
+    origin, shift, spread = few_at_a_time(_moments, family)
     return outcome - origin - shift, spread + jnp.zeros_like(outcome)
 
 
@@ -159,7 +160,7 @@ def _over_steps(family: "Family", integrand: Integrand, cut: Batch) -> list[Batc
 
 @huge_per_case
 def log_power_integral(family: "Family", gamma: Batch) -> Batch:
-    return in_blocks(_log_power_integral, family, gamma)
+    return few_at_a_time(_log_power_integral, family, gamma)
 
 
 def _log_power_integral(family: "Family", gamma: Batch) -> Batch:

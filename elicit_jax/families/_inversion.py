@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 import jax
 import jax.numpy as jnp
 
+from ..numerics import Batch
 from ..numerics.special import first_where
-from ._per_case import Batch, huge_per_case
+from ._per_case import huge_per_case
 
 if TYPE_CHECKING:
     from ._family import Family

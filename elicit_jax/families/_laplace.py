@@ -5,14 +5,18 @@ import math
 import jax.numpy as jnp
 from jaxtyping import Array
 
+from ..numerics import Batch
 from ..numerics.special import fold
 from ._location_scale import Areas
-from ._per_case import Batch, Pair
+from ._per_case import Pair
 from ._symmetric import Symmetric
 
 
 class Laplace(Symmetric):
-    """The law with density `exp(-|x - loc| / scale) / (2 scale)`. Parameters are `[*batch]`."""
+    """The law with density `exp(-|x - loc| / scale) / (2 scale)`. Parameters are `[*batch]`.
+
+    **Reference:** Jordan, Krüger and Lerch (2019), for the CRPS.
+    """
 
     def _kinks(self) -> list[Array]:
         return [self.loc[None]]

@@ -8,11 +8,11 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from ..forecasts import NON_NEGATIVE, Data, Requirement, domains_of
-from ..numerics import divide
+from ..numerics import Batch, divide
 from ..numerics.special import clamp, with_slopes
 from ._family import Family, Needs
 from ._parameters import rebuilt
-from ._per_case import Batch, Pair, per_case
+from ._per_case import Pair, per_case
 
 Areas = tuple[Batch, Batch, Batch]
 

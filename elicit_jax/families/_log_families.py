@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from ..forecasts import NON_NEGATIVE, REAL, Data, Requirement, parameter
+from ..numerics import Batch
 from ..numerics.special import (
     beta_fraction,
     exp_or_zero,
@@ -24,7 +25,7 @@ from ._location_scale import FAR, positive_scale, standardised
 from ._logistic import Logistic
 from ._normal import Normal
 from ._parameters import shared
-from ._per_case import Batch, Pair, per_case
+from ._per_case import Pair, per_case
 from ._symmetric import Symmetric
 
 
@@ -98,7 +99,10 @@ class _LogFamily(Family):
 
 
 class LogNormal(_LogFamily):
-    """The law whose logarithm is `Normal(loc, scale)`. Parameters are `[*batch]`."""
+    """The law whose logarithm is `Normal(loc, scale)`. Parameters are `[*batch]`.
+
+    **Reference:** Jordan, Krüger and Lerch (2019), for the CRPS.
+    """
 
     _of_log: ClassVar = Normal
 
@@ -125,7 +129,12 @@ class LogNormal(_LogFamily):
 
 
 class LogLogistic(_LogFamily):
-    """The law whose logarithm is `Logistic(loc, scale)`. The CRPS needs `scale < 1`."""
+    """The law whose logarithm is `Logistic(loc, scale)`. The CRPS needs `scale < 1`.
+
+    Parameters are `[*batch]`.
+
+    **Reference:** Jordan, Krüger and Lerch (2019), for the CRPS.
+    """
 
     _of_log: ClassVar = Logistic
 
@@ -155,7 +164,12 @@ class LogLogistic(_LogFamily):
 
 
 class LogLaplace(_LogFamily):
-    """The law whose logarithm is `Laplace(loc, scale)`. The CRPS needs `scale < 1`."""
+    """The law whose logarithm is `Laplace(loc, scale)`. The CRPS needs `scale < 1`.
+
+    Parameters are `[*batch]`.
+
+    **Reference:** Jordan, Krüger and Lerch (2019), for the CRPS.
+    """
 
     _of_log: ClassVar = Laplace
 

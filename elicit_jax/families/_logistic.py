@@ -5,15 +5,19 @@ from typing import ClassVar
 
 import jax.numpy as jnp
 
+from ..numerics import Batch
 from ..numerics.special import fold, log_beta, power_series
 from ._family import Needs
 from ._location_scale import Areas
-from ._per_case import Batch, Pair
+from ._per_case import Pair
 from ._symmetric import Symmetric
 
 
 class Logistic(Symmetric):
-    """The law with cdf `1 / (1 + exp(-(x - loc) / scale))`. Parameters are `[*batch]`."""
+    """The law with cdf `1 / (1 + exp(-(x - loc) / scale))`. Parameters are `[*batch]`.
+
+    **Reference:** Jordan, Krüger and Lerch (2019), for the CRPS.
+    """
 
     _area_roundings: ClassVar = 1
 

@@ -11,13 +11,13 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from ..forecasts import SHARES, Data, Requirement, Shape, common_batch_shape, parameter
-from ..numerics import divide, times
+from ..numerics import Batch, divide, times
 from ._bounded import check_base
 from ._family import Family, Needs
 from ._normal import Normal
 from ._panels import corners, guides
 from ._parameters import rebuilt, shared_with
-from ._per_case import Batch, Pair
+from ._per_case import Pair
 
 Components = Float[Array, "*batch k"]
 
@@ -32,6 +32,8 @@ class Mixture(Family):
     - `components`: any family with the `k` components on the last axis of its batch, or a list of
       `k` forecasts of one family.
     - `weights`: non-negative, and divided by their sum; `[k]` or `[*batch, k]`. Equal by default.
+
+    **Reference:** Jordan, Krüger and Lerch (2019), for the CRPS.
     """
 
     components: Family

@@ -21,11 +21,12 @@ from ..forecasts import (
     for_jax,
     parameter,
     shape_of,
+    spread_like,
 )
 from ..kernels import whitening
-from ..numerics import einsum
+from ..numerics import Batch, einsum
 from ._parameters import as_shape, rebuilt
-from ._per_case import Batch, Pair
+from ._per_case import Pair
 
 Vector = Float[Array, "*batch d"]
 Matrix = Float[Array, "*batch d d"]
@@ -70,8 +71,8 @@ class MultivariateNormal(Forecast):
                 f"got {shape_of(loc)} and {shape_of(covariance)}."
             )
         common_batch_shape({"loc": loc.shape[:-1], "covariance": covariance.shape[:-2]})
-        self.loc = _spread(loc, covariance[..., 0])
-        self.covariance = _spread(covariance, loc[..., None])
+        self.loc = spread_like(loc, covariance[..., 0])
+        self.covariance = spread_like(covariance, loc[..., None])
 
     @property
     def batch_shape(self) -> Shape:
@@ -141,15 +142,6 @@ class MultivariateNormal(Forecast):
         whitened = einsum("...d,...de->...e", outcome - self.loc, matrix)
         slope = einsum("...e,...de->...d", whitened, matrix)
         return jnp.sum(slope**2, axis=-1), 0 * log_determinant - jnp.sum(matrix**2, axis=(-2, -1))
-
-
-def _spread(array: Data, like: Data) -> Data:
-    shape = np.broadcast_shapes(array.shape, like.shape)
-    if shape == array.shape:
-        return array
-    if isinstance(array, jax.Array) or isinstance(like, jax.Array):
-        return for_jax(array) + jnp.zeros_like(like, bool)  # which takes on its sharding too
-    return np.broadcast_to(array, shape)
 
 
 def _unless_singular(law: MultivariateNormal, values: Vector) -> Vector:

@@ -7,14 +7,13 @@ import jax
 import jax.numpy as jnp
 from jax.scipy.special import ndtri
 
-from ..numerics import divide
-from ..numerics.special import fold, log1mexp
+from ..numerics import Batch, divide
+from ..numerics.special import LOG_ROOT_TWO_PI, fold, log1mexp
 from ._family import Family, Needs
 from ._location_scale import Areas, at_the_ends
-from ._per_case import Batch, Pair
+from ._per_case import Pair
 from ._symmetric import Symmetric
 
-_LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
 _ASYMPTOTIC = 12.0  # erfc underflows in float32 a little beyond
 
 
@@ -39,6 +38,8 @@ class Normal(Symmetric):
     """Normal forecasts with mean `loc` and standard deviation `scale`, each `[*batch]`.
 
     A scale of 0 is a point forecast, which has a CRPS but no density.
+
+    **Reference:** Gneiting and Raftery (2007), for the CRPS.
     """
 
     def _smoothness_requirements(self) -> Needs:
@@ -54,7 +55,7 @@ class Normal(Symmetric):
 
     @staticmethod
     def _unit_log_density(z: Batch) -> Batch:
-        return -z * (z / 2) - _LOG_ROOT_TWO_PI
+        return -z * (z / 2) - LOG_ROOT_TWO_PI
 
     @staticmethod
     def _log_upper_tail(z: Batch) -> Batch:
@@ -76,7 +77,7 @@ class Normal(Symmetric):
 
     @staticmethod
     def _unit_log_power_integral(gamma: Batch) -> Batch:
-        return (1 - gamma) * _LOG_ROOT_TWO_PI - jnp.log(gamma) / 2
+        return (1 - gamma) * LOG_ROOT_TWO_PI - jnp.log(gamma) / 2
 
 
 class _FarNormal(Family):
@@ -97,7 +98,7 @@ class _FarNormal(Family):
 
     def _unit_log_density(self, x: Batch) -> Batch:
         step = divide(x - self.point, self.law.scale)
-        return -step * (self._z(self.point) + step / 2) - _LOG_ROOT_TWO_PI
+        return -step * (self._z(self.point) + step / 2) - LOG_ROOT_TWO_PI
 
     def _log_density(self, x: Batch) -> Batch:
         return jnp.where(

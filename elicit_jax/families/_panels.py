@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from ..numerics import Batch
 from ..numerics.special import clamp
-from ._per_case import Batch
 
 if TYPE_CHECKING:
     from ._family import Family

@@ -6,11 +6,11 @@ from typing import Any, TypeVar, cast
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array
 
 from ..kernels import casewise
+from ..numerics import Batch
 
-Batch = Float[Array, "*batch"]
 Pair = tuple[Batch, Batch]
 
 F = TypeVar("F", bound=Callable[..., Any])

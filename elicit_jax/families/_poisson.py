@@ -7,10 +7,11 @@ import jax.numpy as jnp
 from jax.scipy.special import i0e, i1e
 
 from ..forecasts import NON_NEGATIVE, Data, parameter
+from ..numerics import Batch
 from ..numerics.special import Tail, incomplete_gamma, log_gamma_kernel
 from ._counts import ClosedFormCounts, off_zero
 from ._parameters import shared
-from ._per_case import Batch, Pair
+from ._per_case import Pair
 
 MEAN_COUNT = dataclasses.replace(
     NON_NEGATIVE, need="be finite and not negative", excludes=lambda x: (x < 0) | (x == math.inf)
@@ -18,7 +19,10 @@ MEAN_COUNT = dataclasses.replace(
 
 
 class Poisson(ClosedFormCounts):
-    """The Poisson law with mean `rate`, of shape `[*batch]`."""
+    """The Poisson law with mean `rate`, of shape `[*batch]`.
+
+    **Reference:** Wei and Held (2014), for the CRPS.
+    """
 
     rate: Data = parameter(MEAN_COUNT)
 

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from ..forecasts import NON_NEGATIVE, POSITIVE, REAL, Data, Requirement, parameter
-from ..numerics import divide
+from ..numerics import Batch, divide
 from ..numerics.special import (
     beta_fraction,
     both_log_tails,
@@ -21,7 +21,7 @@ from ..numerics.special import (
 from ._family import Needs
 from ._location_scale import FAR, Areas, LocationScale
 from ._parameters import shared
-from ._per_case import Batch, Pair
+from ._per_case import Pair
 
 
 def _log_peak(df: Batch) -> Batch:
@@ -71,6 +71,8 @@ class StudentT(LocationScale):
     """Student's t law with `df` degrees of freedom. Parameters are `[*batch]`.
 
     The CRPS needs `df > 1`, and the Dawid-Sebastiani score `df > 2`.
+
+    **Reference:** Jordan, Krüger and Lerch (2019), for the CRPS.
     """
 
     df: Data = parameter(POSITIVE)

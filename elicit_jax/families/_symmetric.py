@@ -6,10 +6,11 @@ from typing import Any, ClassVar
 import jax.numpy as jnp
 
 from ..forecasts import NON_NEGATIVE, REAL, Data, parameter
+from ..numerics import Batch
 from ..numerics.special import both_log_tails, fold
 from ._location_scale import InvertibleLocationScale
 from ._parameters import shared
-from ._per_case import Batch, Pair
+from ._per_case import Pair
 
 
 class Symmetric(InvertibleLocationScale):

@@ -9,13 +9,13 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from ..forecasts import Data, Requirement, Shape
-from ..numerics import call_isolated
+from ..numerics import Batch, call_isolated
 from ..numerics.special import first_where, with_slopes
 from ._bounded import check_base
 from ._family import Family, Needs
 from ._location_scale import at_the_ends
 from ._panels import fixed_quantiles
-from ._per_case import Batch, Pair, per_case
+from ._per_case import Pair, per_case
 
 Elementwise = Callable[[Array], Array]
 
@@ -24,6 +24,8 @@ _CHECKED_LEVELS = (1e-4, 0.01, 0.1, 0.3, 0.5, -0.3, -0.1, -0.01, -1e-4)
 
 class Transformed(Family):
     """The law of `fn(X)`, for `X` of any family.
+
+    It has the base's `[*batch]`.
 
     **Arguments:**
 

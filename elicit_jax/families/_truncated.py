@@ -7,12 +7,13 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from ..forecasts import PROBABILITY, Data, Requirement, parameter
+from ..numerics import Batch
 from ..numerics.special import clamp, exp_or_zero, log_add, log_or_least
 from ._bounded import Bounded, Line, check_base
 from ._family import Family, Needs
 from ._location_scale import at_the_ends
 from ._parameters import shared_with
-from ._per_case import Batch, Pair, per_case
+from ._per_case import Pair, per_case
 from ._window import Edge, Window, log_between, log_kept, window_of
 
 
@@ -21,6 +22,10 @@ class Truncated(Bounded):
 
     `lower_mass` and `upper_mass` put these probabilities on the bounds, and scale the rest down. An
     absent bound is the end of the base's support.
+
+    Bounds broadcast against the base's `[*batch]`.
+
+    **Reference:** Jordan, Krüger and Lerch (2019), for the CRPS.
     """
 
     lower_mass: Data | None = parameter(PROBABILITY)

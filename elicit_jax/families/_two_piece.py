@@ -6,14 +6,14 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from ..forecasts import POSITIVE, REAL, Data, parameter
-from ..numerics import divide
+from ..numerics import Batch, divide
 from ..numerics.special import both_log_tails, fold
 from ._family import Needs
 from ._laplace import Laplace
 from ._location_scale import InvertibleLocationScale
 from ._normal import Normal
 from ._parameters import shared
-from ._per_case import Batch, Pair
+from ._per_case import Pair
 
 
 def _in_own_half(z: Batch, left: Batch, right: Batch) -> Pair:
@@ -74,7 +74,12 @@ class _TwoPiece(InvertibleLocationScale):
 
 
 class TwoPieceNormal(_TwoPiece):
-    """Half a normal law with `scale1` left of the mode `loc`, and one with `scale2` right of it."""
+    """Half a normal law with `scale1` left of the mode `loc`, and one with `scale2` right of it.
+
+    Parameters are `[*batch]`.
+
+    **Reference:** Jordan, Krüger and Lerch (2019), for the CRPS.
+    """
 
     _half: ClassVar = Normal
 
@@ -83,6 +88,11 @@ class TwoPieceNormal(_TwoPiece):
 
 
 class TwoPieceExponential(_TwoPiece):
-    """An exponential tail with `scale1` left of the mode `loc`, and one with `scale2` right."""
+    """An exponential tail with `scale1` left of the mode `loc`, and one with `scale2` right.
+
+    Parameters are `[*batch]`.
+
+    **Reference:** Jordan, Krüger and Lerch (2019), for the CRPS.
+    """
 
     _half: ClassVar = Laplace

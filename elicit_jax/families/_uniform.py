@@ -7,10 +7,11 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from ..forecasts import REAL, Data, Requirement, parameter
+from ..numerics import Batch
 from ._family import Needs
 from ._location_scale import Areas, InvertibleLocationScale
 from ._parameters import UPPER_END, shared
-from ._per_case import Batch, Pair
+from ._per_case import Pair
 
 
 def interval_requirements(lower: Batch, upper: Batch) -> Needs:
@@ -22,7 +23,10 @@ def interval_requirements(lower: Batch, upper: Batch) -> Needs:
 
 
 class Uniform(InvertibleLocationScale):
-    """The uniform law from `lower` to `upper`, each `[*batch]`."""
+    """The uniform law from `lower` to `upper`, each `[*batch]`.
+
+    **Reference:** Jordan, Krüger and Lerch (2019), for the CRPS.
+    """
 
     lower: Data = parameter(REAL)
     upper: Data = parameter(UPPER_END)

@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
+from ..numerics import Batch
 from ..numerics.special import fold, log1mexp, log_add, log_or_least
 from ._bounded_crps import areas_at, has_areas
 from ._family import Family
-from ._integrals import in_blocks
+from ._integrals import few_at_a_time
 from ._location_scale import standardised
-from ._per_case import Batch, Pair, per_case
+from ._per_case import Pair, per_case
 
 
 class Edge(NamedTuple):
@@ -59,7 +60,7 @@ def log_kept(family: Any) -> Batch:
     def careful(own: Any) -> Batch:
         return own._window().log_kept
 
-    found = in_blocks(careful, family, known=jax.lax.stop_gradient(cost))
+    found = few_at_a_time(careful, family, known=jax.lax.stop_gradient(cost))
     return jnp.where(cost < 0, found, family._measured()[1] - cost)
 
 

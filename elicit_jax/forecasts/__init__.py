@@ -7,6 +7,7 @@ from ._arrays import common_batch_shape as common_batch_shape
 from ._arrays import for_jax as for_jax
 from ._arrays import shape_of as shape_of
 from ._arrays import share_batch as share_batch
+from ._arrays import spread_like as spread_like
 from ._base import Forecast as Forecast
 from ._base import Requirement as Requirement
 from ._bernoulli import Bernoulli as Bernoulli

@@ -8,12 +8,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..numerics import fresh_view
+from ..numerics import Shape, fresh_view
 
 Data = Any
 """A JAX array, a NumPy array or a Python scalar. Constructors and scores also take array-likes."""
-
-Shape = tuple[int, ...]
 
 
 def as_data(value: Any, name: str) -> Data:
@@ -83,11 +81,21 @@ def share_batch(parameters: Mapping[str, Data], event_ndim: int = 0) -> list[Dat
     batches = {name: s[: len(s) - event_ndim] for name, s in zip(parameters, shapes, strict=True)}
     full = values[list(batches.values()).index(common_batch_shape(batches))]
     if any(isinstance(value, jax.Array) for value in values):
-        return [v if shape_of(v) == full.shape else _spread(for_jax(v), full) for v in values]
+        return [spread_like(value, full) for value in values]
     floats = [v.dtype for v in values if hasattr(v, "dtype") and v.dtype.kind not in "iub"]
     precision = functools.reduce(jnp.promote_types, floats, np.float32) if floats else np.float64
     typed = (np.asarray(v, precision) if type(v) is float else v for v in values)
     return [np.broadcast_to(value, full.shape) for value in typed]
+
+
+def spread_like(value: Data, like: Data) -> Data:
+    """`value` broadcast against `like`. Host data stays on the host, unless `like` is not."""
+    shape = jnp.broadcast_shapes(shape_of(value), like.shape)
+    if shape == shape_of(value):
+        return value
+    if isinstance(value, jax.Array) or isinstance(like, jax.Array):
+        return _spread(for_jax(value), like)
+    return np.broadcast_to(value, shape)
 
 
 @functools.partial(jax.jit, keep_unused=True)

@@ -6,9 +6,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
+from ..numerics import Batch
 from ._arrays import Data, Shape, as_data, shape_of
 from ._base import Requirement
-from ._categorical import Batch, Classes, ClassForecast
+from ._categorical import Classes, ClassForecast
 from ._domains import PROBABILITY, REAL, parameter
 
 

@@ -8,12 +8,11 @@ import jax.numpy as jnp
 from jaxtyping import Array, DTypeLike, Float
 
 from ..kernels import row_max, row_sum, vectorised
-from ..numerics import differs, is_heaviest, tangent_only
+from ..numerics import Batch, differs, is_heaviest, tangent_only
 from ._arrays import Data, Shape, as_data, shape_of
 from ._base import Forecast, Requirement
 from ._domains import LOGITS, SHARES, parameter
 
-Batch = Float[Array, "*batch"]
 Classes = Float[Array, "*batch k"]
 
 _MOST_CLASSES = 1 << 24  # labels travel as floats, so that NaN can mark a missing one

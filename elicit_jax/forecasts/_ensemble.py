@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from ..numerics import normalised
-from ._arrays import Data, Shape, as_data, for_jax, shape_of, share_batch
+from ._arrays import Data, Shape, as_data, shape_of, share_batch, spread_like
 from ._base import Forecast, Requirement
 from ._domains import REAL, parameter
 
@@ -108,8 +108,7 @@ class VectorEnsemble(Samples):
         if weights is not None and weights.shape != members.shape[:-1]:
             parameters = {"members": members[..., 0], "weights": weights}
             _, weights = share_batch(parameters, event_ndim=1)
-            if shape_of(weights) != members.shape[:-1]:
-                members = _spread_over(weights, members)
+            members = spread_like(members, weights[..., None])
         self.members, self.weights = members, weights
 
     @property
@@ -141,12 +140,6 @@ def _as_weights(weights: Data, m: int, axis: int) -> Data:
             f"`weights` needs one entry for each of the {m} members, got shape {given}."
         )
     return _move_last(weights, axis)
-
-
-def _spread_over(weights: Data, members: Data) -> Data:
-    if isinstance(weights, jax.Array):  # adding zeros also takes on their sharding
-        return for_jax(members) + jnp.zeros_like(weights, bool)[..., None]
-    return np.broadcast_to(members, (*weights.shape, members.shape[-1]))
 
 
 def _move_last(array: Data, axis: int) -> Data:

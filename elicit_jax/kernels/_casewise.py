@@ -23,10 +23,10 @@ from jax.interpreters import ad, batching, mlir
 from jax.sharding import NamedSharding, PartitionSpec
 from jaxtyping import Array
 
+from ..numerics import Shape, aligned
 from ._blocks import block_by_block
 from ._row_kernel import sees_one_device
 
-Shape = tuple[int, ...]
 Size = Literal["short", "long", "huge"]
 """A short formula is one fused loop. A huge one bounds its own memory, and is compiled once for all
 its partial derivatives rather than in a leaner form for each."""
@@ -67,7 +67,7 @@ def casewise(
     """
     if _is_inside.get():
         return function(*arrays)
-    zeros, *arrays = _aligned(arrays, events)
+    zeros, *arrays = aligned(arrays, list(map(len, events)))
     traced = jax.jit(function)  # so that shapes, value and derivatives share one trace
     shapes = _inside(traced.eval_shape, *(jax.ShapeDtypeStruct(a.shape, a.dtype) for a in arrays))
     outputs, structure = jax.tree.flatten(shapes)
@@ -84,18 +84,6 @@ def _inside(function: Callable[..., Any], *arguments: Any) -> Any:
         _is_inside.reset(token)
 
 
-def _aligned(arrays: Sequence[Array], events: Sequence[Shape]) -> list[Array]:
-    """Zeros of the batch's shape and sharding, and the arrays broadcast to them."""
-    pairs = list(zip(arrays, events, strict=True))
-    zeros = sum(jnp.zeros_like(a[(..., *[0] * len(event))]) for a, event in pairs)
-    return [zeros, *(a + _widened(zeros, len(event)) for a, event in pairs)]  # pyright: ignore
-
-
-def _widened(array: Any, count: int, after: int | None = None) -> Array:
-    first = array.ndim if after is None else after
-    return jnp.expand_dims(array, range(first, first + count))
-
-
 _primitive = Primitive("casewise")
 _primitive.multiple_results = True
 _primitive.def_impl(lambda *arrays, body: body(*arrays))
@@ -108,7 +96,7 @@ def _output_types(zeros: Any, *_: Any, body: _Body) -> list[Any]:
 
 def _batch(arrays: Sequence[Array], axes: Sequence[int | None], *, body: _Body) -> Any:
     moved = [a if i is None else jnp.moveaxis(a, i, 0) for a, i in zip(arrays, axes, strict=True)]
-    outputs = _primitive.bind(*_aligned(moved, ((), *body.events_in))[1:], body=body)
+    outputs = _primitive.bind(*aligned(moved, [0, *map(len, body.events_in)])[1:], body=body)
     return outputs, [0] * len(outputs)
 
 
@@ -163,7 +151,8 @@ def _jvp(primals: Sequence[Array], tangents: Sequence[Any], *, body: _Body) -> A
     changes = [jnp.zeros_like(value) for value in values]
     for i in moving:
         for j, event in enumerate(body.events_out):
-            terms = next(partials) * _widened(tangents[i], len(event), after=zeros.ndim)
+            own_axes = range(zeros.ndim, zeros.ndim + len(event))
+            terms = next(partials) * jnp.expand_dims(tangents[i], own_axes)
             changes[j] += terms.sum(range(values[j].ndim, terms.ndim))
     return values, changes
 

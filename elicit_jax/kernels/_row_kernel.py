@@ -17,6 +17,7 @@ from jax.interpreters import batching, mlir
 from jax.sharding import NamedSharding, PartitionSpec
 from jaxtyping import Array
 
+from ..numerics import aligned
 from ._threads import in_even_parts
 
 Form = Callable[..., Sequence[Array]]
@@ -76,11 +77,8 @@ class RowKernel:
 
     def align(self, arrays: Sequence[Array]) -> list[Array]:
         """The arguments with one batch shape."""
-        own = list(zip(arrays, self._event_ndims, strict=False))
-        # Adding zeros is free once compiled, and gives all arguments one shape and one sharding.
-        zeros = sum(jnp.zeros_like(a[(..., *[0] * ndim)]) for a, ndim in own)
-        aligned = [a + jnp.expand_dims(zeros, range(-ndim, 0)) for a, ndim in own]
-        return [*aligned, *arrays[len(own) :]]
+        count = len(self._event_ndims)
+        return [*aligned(arrays[:count], self._event_ndims)[1:], *arrays[count:]]
 
     def _batch(
         self, arrays: Sequence[Array], axes: Sequence[int | None], **static: Hashable

@@ -1,5 +1,9 @@
 """Small functions whose values or derivatives need more care than JAX's own."""
 
+from ._batches import Batch as Batch
+from ._batches import Shape as Shape
+from ._batches import aligned as aligned
+from ._batches import over_batch as over_batch
 from ._derivatives import divide as divide
 from ._derivatives import jvp_of_moving as jvp_of_moving
 from ._derivatives import magnitude as magnitude

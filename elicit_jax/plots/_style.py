@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from .._extras import needs_extra
+from .._printable import printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -26,6 +27,5 @@ def as_text(label: str) -> str:
     Dollar signs would start mathtext, a leading underscore would hide it from a legend, and
     control characters have no glyph.
     """
-    visible = "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(label))
-    escaped = visible.replace("$", r"\$")
+    escaped = printable(str(label)).replace("$", r"\$")
     return f"\N{ZERO WIDTH SPACE}{escaped}" if escaped.startswith("_") else escaped

@@ -7,7 +7,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from ..forecasts import Data, Requirement
-from ._property import EventShape, Property, over_batch
+from ..numerics import over_batch
+from ._property import EventShape, Property
 
 
 class Linked(Property):
@@ -15,6 +16,8 @@ class Linked(Property):
 
     `link` and `inverse` each map one report to one of the same shape. `identify` is the base's, so
     its sign follows the base.
+
+    **Reference:** Frongillo and Kash (2015).
     """
 
     base: Property
@@ -59,6 +62,8 @@ class Stack(Property):
     """Several properties of one outcome, whose reports are joined on the last axis.
 
     Call it as `Stack(Mean(), Quantile([0.1, 0.9]))`, or with a list. The losses add up.
+
+    **Reference:** Frongillo and Kash (2015).
     """
 
     parts: tuple[Property, ...]

@@ -12,9 +12,9 @@ from jaxtyping import Array, Float
 from ..entropies import Entropy, Quadratic, entropy_divergence, entropy_domain
 from ..forecasts import Data, Requirement
 from ..kernels import row_sum
-from ..numerics import pinball
+from ..numerics import over_batch, pinball
 from ._means import checked_entropy
-from ._property import EventShape, Property, expectation, over_batch
+from ._property import EventShape, Property, expectation
 
 Vector = Float[Array, " n"]
 Levels = float | tuple[float, ...]
@@ -53,6 +53,10 @@ class Quantile(_AtLevels):
 
     Every consistent score has this form, for an increasing `transform` g of one number. The
     default, the identity, gives the pinball loss.
+
+    Reports are `[*batch]` for one level and `[*batch, k]` for a list; outcomes are `[*batch]`.
+
+    **Reference:** Gneiting (2011).
     """
 
     levels: Levels = eqx.field(static=True)
@@ -95,6 +99,10 @@ class Expectile(_AtLevels):
 
     Every consistent score has this form, for the divergence `D` of an `entropy`, which here sees
     vectors of length 1. The default gives the asymmetric squared error.
+
+    Reports are `[*batch]` for one level and `[*batch, k]` for a list; outcomes are `[*batch]`.
+
+    **Reference:** Gneiting (2011).
     """
 
     levels: Levels = eqx.field(static=True)
@@ -147,6 +155,8 @@ class Huber(Property):
     With `c` the error `r - y` capped at `±delta`, the loss is
     `|1{y <= r} - level| (G(y) - G(y + c) + c G'(r))` for an `entropy` G. The default is Huber's
     loss, `(r - y)² / 2` up to `delta` and linear beyond.
+
+    Reports and outcomes are `[*batch]`.
 
     **Reference:** Taggart (2022).
     """

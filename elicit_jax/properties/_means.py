@@ -18,8 +18,8 @@ from ..entropies import (
     entropy_domain,
 )
 from ..forecasts import Requirement
-from ..numerics import divide
-from ._property import EventShape, Property, expectation, over_batch
+from ..numerics import divide, over_batch
+from ._property import EventShape, Property, expectation
 
 Probs = Float[Array, " n"]
 Points = Float[Array, "n ..."]
@@ -41,6 +41,8 @@ class Mean(Property):
     - `entropy`: any convex function; by default the square, which gives the squared error.
     - `vector`: whether report and outcome are vectors `[*batch, k]`, or numbers `[*batch]`. An
       entropy is a function of a vector, so the default is vectors just when one is given.
+
+    **Reference:** Frongillo and Kash (2015).
     """
 
     entropy: Entropy
@@ -154,6 +156,8 @@ class Expectation(_OfFunctions):
     - `phi`: maps one outcome to a number or a vector, which is the shape of a report.
     - `entropy`: the convex `G`; by default the squared norm.
     - `outcome_shape`: `(d,)` if outcomes are vectors.
+
+    **Reference:** Frongillo and Kash (2015).
     """
 
     phi: Function
@@ -172,6 +176,10 @@ class Ratio(_OfFunctions):
     """`E phi(Y) / E b(Y)`, for `E b > 0`. Its loss is `-G(r) b(y) - ∇G(r)·(phi(y) - r b(y))`.
 
     `b` maps one outcome to a number. The other arguments are those of `Expectation` (Theorem 13).
+
+    Reports are `[*batch]` followed by the shape of `phi(y)`.
+
+    **Reference:** Frongillo and Kash (2015).
     """
 
     phi: Function
@@ -197,6 +205,8 @@ class MeanVariance(Property):
     """Reports `[*batch, (mean, variance)]`. The loss is `(y - mean)² / variance + ln(variance)`.
 
     For other scores, link `Expectation` of `(y, y²)` with any entropy.
+
+    **Reference:** Dawid and Sebastiani (1999).
     """
 
     @property

@@ -1,7 +1,6 @@
 """The base class, which puts a property's formulas under the rules for every score."""
 
 import abc
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -12,7 +11,6 @@ from jaxtyping import Array, Float
 
 from ..contract import Formula, score_cases
 from ..forecasts import Data, Forecast, Requirement, as_data, shape_of
-from ..numerics import call_isolated
 
 EventShape = tuple[int | None, ...]
 """`None` is a length that is free, but the same for report and outcome."""
@@ -22,6 +20,8 @@ class Property(eqx.Module):
     """A statistic of a distribution, with the functions that judge reports of it.
 
     A report is a bare array of shape `[*batch, *report_shape]`.
+
+    **Reference:** Frongillo and Kash (2015).
     """
 
     @property
@@ -125,21 +125,6 @@ def formula_of(name: str, method: str, requirements: str | None, **settings: Any
 
 _SCORE = formula_of("property.score", "_loss", "_requirements")
 _IDENTIFY = formula_of("property.identify", "_identify", None)
-
-
-def over_batch(function: Callable[..., Any], *arrays: Array, event_ndims: tuple[int, ...]) -> Any:
-    """Apply a function of one case to batches that broadcast."""
-    events = list(zip(arrays, event_ndims, strict=True))
-    # Adding zeros gives all arguments one sharding as well as one batch shape.
-    zeros = sum(jnp.zeros_like(a[(..., *[0] * ndim)]) for a, ndim in events)
-    function = functools.partial(call_isolated, function)
-    for _ in range(jnp.ndim(zeros)):
-        function = jax.vmap(function)
-    # `vmap` over an Explicit axis needs the data's mesh to be the current one.
-    mesh, current = jax.typeof(zeros).sharding.mesh, jax.sharding.get_abstract_mesh()
-    in_mesh = jax.sharding.use_abstract_mesh(mesh if mesh.explicit_axes else current)
-    with jax.default_matmul_precision("highest"), in_mesh:
-        return function(*(a + jnp.asarray(zeros)[(..., *[None] * ndim)] for a, ndim in events))
 
 
 def expectation(p: Float[Array, " n"], values: Float[Array, "n ..."]) -> Array:

@@ -33,6 +33,10 @@ def osband_matrix(
 
     A consistent score has one (Theorem 8). With `ej.identification` as `identify`, it is symmetric
     and positive semidefinite (Corollary 20). Both functions take one report and one outcome.
+
+    `report` is `[k]` and the matrix `[k, k]`.
+
+    **Reference:** Frongillo and Kash (2015).
     """
     with jax.enable_x64(True):
         r, y = jnp.asarray(report, float), jnp.asarray(outcomes)
@@ -51,6 +55,8 @@ def separability(score: Function, reports: Data, outcomes: Data) -> Separability
     """Which coordinates a score couples (Definition 12), by its mixed second derivatives.
 
     They are taken at each of the `reports`, `[n, k]` or `[k]`, for each of the outcomes.
+
+    **Reference:** Frongillo and Kash (2015).
     """
     with jax.enable_x64(True):
         hessian = jax.vmap(jax.vmap(jax.hessian(score), (None, 0)), (0, None))

@@ -6,8 +6,8 @@ from typing import Any
 
 import polars as pl
 
-from .._atomic import written_whole
 from .._extras import needs_extra
+from .._output_files import unfit_as_output, written_whole
 from ..tables import InputError, ScoredHub
 from ..tables._panels import Panel, panels
 from ._calibration import coverage_curves, reliability_curves
@@ -43,8 +43,8 @@ def write_report(
 
 def check_name(path: Path) -> None:
     # Any other name could be that of the user's data.
-    if path.suffix.lower() not in (".html", ".htm"):
-        raise InputError(path, "the name of a report must end in .html.")
+    if cause := unfit_as_output(path, (".html", ".htm")):
+        raise InputError(path, cause)
 
 
 def _render(scored: ScoredHub, baseline: str | None) -> str:

@@ -31,6 +31,8 @@ def brier_score(
     `threshold`. Its other options are those of `crps`: with equal weights, the fair estimator
     subtracts `p (1 - p) / (m - 1)`.
 
+    Class forecasts are `[*batch, k]`; outcomes and the result are `[*batch]`.
+
     **Reference:** Brier (1950); Ferro (2014) for the fair score.
     """
     check_pairing(_BRIER, forecast, outcome)
@@ -54,6 +56,8 @@ def rps(
 
     For an `Ensemble`, the `k - 1` `thresholds` cut the line into classes, and the score is the sum
     of `brier_score` over them. A value on a threshold is in the class below.
+
+    Class forecasts are `[*batch, k]`; outcomes and the result are `[*batch]`.
 
     **Reference:** Epstein (1969); Ferro (2014) for the fair score.
     """

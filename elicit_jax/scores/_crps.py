@@ -82,6 +82,8 @@ def scaled_crps(
     The arguments are those of `crps`; `estimator` chooses the estimate of `E|X - X'|`. Where all
     members are equal the score is not defined, and is NaN.
 
+    Members are `[*batch, m]`; outcomes and the result are `[*batch]`.
+
     **Reference:** Bolin and Wallin (2023), with the sign of a loss.
     """
     check_pairing(_SCALED, forecast, outcome)

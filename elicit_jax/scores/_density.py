@@ -33,6 +33,8 @@ def hyvarinen_score(forecast: Any, outcome: Data, *, where: Data | None = None) 
 
     It takes a family with a smooth density, a `MultivariateNormal`, or a `LogDensity`.
 
+    Outcomes are `[*batch]` or `[*batch, d]`, and the result is `[*batch]`.
+
     **Reference:** Ovcharov (2018), as the score of the Fisher entropy.
     """
     return _FISHER.score(forecast, outcome, where=where)

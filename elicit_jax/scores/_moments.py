@@ -28,6 +28,8 @@ def dawid_sebastiani_score(
     For vectors it is `(y - mean)ᵀ C⁻¹ (y - mean) + ln det C`, with the covariance `C`. An ensemble
     needs more members than dimensions, and is NaN where `C` is singular to working precision.
 
+    Outcomes are `[*batch]` or `[*batch, d]`, and the result is `[*batch]`.
+
     **Reference:** Dawid and Sebastiani (1999).
     """
     if ddof not in (0, 1):

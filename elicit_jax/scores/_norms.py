@@ -15,28 +15,52 @@ from ..forecasts import ClassForecast, Data
 def quadratic_score(
     forecast: ClassForecast | Family, outcome: Data, *, where: Data | None = None
 ) -> Data:
-    """`Σ p² - 2 p_y`, the score of the `Quadratic` entropy."""
+    """`Σ p² - 2 p_y`, the score of the `Quadratic` entropy.
+
+    Class forecasts are `[*batch, k]`; outcomes and the result are `[*batch]`. For a family, `Σ` is
+    an integral.
+
+    **Reference:** Gneiting and Raftery (2007).
+    """
     return score_cases(_QUADRATIC, forecast, outcome, where)
 
 
 def spherical_score(
     forecast: ClassForecast | Family, outcome: Data, *, where: Data | None = None
 ) -> Data:
-    """`1 - p_y / ‖p‖₂`, the score of the `Spherical` entropy plus 1."""
+    """`1 - p_y / ‖p‖₂`, the score of the `Spherical` entropy plus 1.
+
+    Class forecasts are `[*batch, k]`; outcomes and the result are `[*batch]`. For a family, `Σ` is
+    an integral.
+
+    **Reference:** Gneiting and Raftery (2007).
+    """
     return score_cases(_SPHERICAL, forecast, outcome, where)
 
 
 def power_score(
     forecast: ClassForecast | Family, outcome: Data, *, gamma: Data, where: Data | None = None
 ) -> Data:
-    """`(γ - 1) Σ p^γ - γ p_y^(γ - 1)`, the score of the `Power` entropy, for `gamma > 1`."""
+    """`(γ - 1) Σ p^γ - γ p_y^(γ - 1)`, the score of the `Power` entropy, for `gamma > 1`.
+
+    Class forecasts are `[*batch, k]`; outcomes and the result are `[*batch]`. For a family, `Σ` is
+    an integral.
+
+    **Reference:** Gneiting and Raftery (2007).
+    """
     return score_cases(_POWER, forecast, outcome, where, Power(gamma))
 
 
 def pseudospherical_score(
     forecast: ClassForecast | Family, outcome: Data, *, gamma: Data, where: Data | None = None
 ) -> Data:
-    """`-(p_y / ‖p‖_γ)^(γ - 1)`, the score of the `Pseudospherical` entropy, for `gamma > 1`."""
+    """`-(p_y / ‖p‖_γ)^(γ - 1)`, the score of the `Pseudospherical` entropy, for `gamma > 1`.
+
+    Class forecasts are `[*batch, k]`; outcomes and the result are `[*batch]`. For a family, `Σ` is
+    an integral.
+
+    **Reference:** Gneiting and Raftery (2007).
+    """
     return score_cases(_PSEUDOSPHERICAL, forecast, outcome, where, Pseudospherical(gamma))
 
 

@@ -32,6 +32,8 @@ def quantile_score(forecast: Quantiles, outcome: Data, *, where: Data | None = N
 def wis(forecast: Quantiles, outcome: Data, *, where: Data | None = None) -> Data:
     """Weighted interval score: twice the mean pinball loss over the levels, which may be any.
 
+    Quantiles are `[*batch, k]`; outcomes and the result are `[*batch]`.
+
     **Reference:** Bracher, Ray, Gneiting and Reich (2021).
     """
     return score_cases(_WIS, forecast, outcome, where)
@@ -48,6 +50,8 @@ def wis_parts(forecast: Quantiles, outcome: Data, *, where: Data | None = None) 
     - underprediction: `Σ (y - u)₊ + (y - m)₊ / 2`
 
     The levels must be symmetric about 1/2.
+
+    **Reference:** Bracher, Ray, Gneiting and Reich (2021).
     """
     check_pairing(_WIS_PARTS, forecast, outcome)
     if not forecast.is_symmetric:
@@ -62,6 +66,8 @@ def interval_score(
     forecast: Quantiles, outcome: Data, *, coverage: float | None = None, where: Data | None = None
 ) -> Data:
     """`u - l + (l - y)₊ / a + (y - u)₊ / (1 - b)`, for the quantiles `l`, `u` at levels `a < b`.
+
+    Quantiles are `[*batch, k]`; outcomes and the result are `[*batch]`.
 
     **Arguments:**
 

@@ -23,6 +23,10 @@ def censored_log_score(
     """`-ln p(y)` for `lower <= y <= upper`, else `-ln` of the probability outside those bounds.
 
     They broadcast against the batch, and an absent one is infinite.
+
+    Outcomes and the result are `[*batch]`.
+
+    **Reference:** Diks, Panchenko and van Dijk (2011).
     """
     check_pairing(_CENSORED, forecast, outcome)
     return score_cases(_CENSORED, Censored(forecast, lower, upper), outcome, where)
@@ -39,6 +43,8 @@ def conditional_log_score(
     """`-ln(p(y) / P(lower <= X <= upper))` for `y` in that interval, and else 0.
 
     It judges the density's shape within the interval, and not the interval's probability.
+
+    **Reference:** Diks, Panchenko and van Dijk (2011).
     """
     check_pairing(_CONDITIONAL, forecast, outcome)
     return score_cases(_CONDITIONAL, Truncated(forecast, lower, upper), outcome, where)

@@ -14,12 +14,12 @@ from jaxtyping import Array
 
 from .. import kernels
 from ..forecasts import Data, Ensemble, Samples, VectorEnsemble, shape_of
+from ..numerics import over_batch
 from ._estimators import spread_factor
 from ._weighting import (
     PairScore,
     PointFunction,
     as_option,
-    over_batch,
     pair_formula,
     score_weighted,
 )
@@ -211,7 +211,7 @@ class _OwnKernel(PairScore):
 
         def distance(a: Array, b: Array) -> Array:
             a, b = a + jnp.zeros_like(b), b + jnp.zeros_like(a)
-            values = over_batch(between, a.ndim - 1, a, b).astype(a.dtype)
+            values = over_batch(between, a, b, event_ndims=(1, 1)).astype(a.dtype)
             return jnp.where(jnp.isnan(a).any(-1), jnp.nan, values)  # a comparison would lose it
 
         arrays = _as_vectors(forecast, outcome, fairness, omit_nan)

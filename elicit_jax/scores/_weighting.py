@@ -17,7 +17,7 @@ from jaxtyping import Array
 
 from ..contract import Formula, check_pairing, score_cases
 from ..forecasts import Data, Forecast, Requirement, Samples, as_data, for_jax, omits_nan, shape_of
-from ..numerics import call_isolated, times
+from ..numerics import over_batch, times
 from ._estimators import fair_requirements, fairness_of, spread_factor
 
 PointFunction = Callable[[Array], Any]
@@ -90,23 +90,12 @@ def as_option(value: Data, name: str) -> Data:
     return value if isinstance(value, jax.Array) else for_jax(np.asarray(value, np.float64))
 
 
-def over_batch(function: Callable[..., Any], batch_ndim: int, *points: Array) -> Any:
-    """Apply a user's function of single points to batches of them."""
-
-    def mapped(*own: Array) -> Any:
-        return call_isolated(function, *own)
-
-    for _ in range(batch_ndim):
-        mapped = jax.vmap(mapped)
-    with jax.default_matmul_precision("highest"):
-        return mapped(*points)
-
-
 def _at_points(function: PointFunction, name: str, forecast: Samples, points: Array) -> Array:
     """The function at each member or outcome, and NaN at missing ones, which it never sees."""
     missing = forecast.is_missing(points)
     present = jnp.where(forecast.per_point(missing), 1, points)
-    values = jnp.asarray(over_batch(function, missing.ndim, present), points.dtype)
+    values = over_batch(function, present, event_ndims=(forecast.outcome_ndim,))
+    values = jnp.asarray(values, points.dtype)
     ndim = forecast.outcome_ndim if name == "chain" else 0
     if values.ndim != missing.ndim + ndim:
         raise ValueError(

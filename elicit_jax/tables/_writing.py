@@ -7,7 +7,7 @@ from typing import Any, BinaryIO
 
 import polars as pl
 
-from .._atomic import written_whole
+from .._output_files import unfit_as_output, written_whole
 from ._columns import distinct
 from ._errors import InputError
 from .layouts import submissions_folder
@@ -34,15 +34,11 @@ _WRITERS = {".csv": _write_csv, ".parquet": pl.DataFrame.write_parquet}
 
 def check_destination(out: str | os.PathLike[str], *inputs: Any) -> None:
     """Raise `InputError`, before any work, for a file that cannot be written or is an input."""
-    path = Path(out)
-    if path.suffix.lower() not in _WRITERS:
-        raise InputError(path, f"the name for --out must end in {' or '.join(_WRITERS)}.")
-    if path.is_dir() or not path.resolve().parent.is_dir():
-        raise InputError(path, "cannot be written: it is a folder, or its folder does not exist.")
+    read = []
     for given in (Path(one) for one in inputs if isinstance(one, str | os.PathLike)):
-        read = [submissions_folder(given), given / "target-data"] if given.is_dir() else [given]
-        if any(path.resolve().is_relative_to(one.resolve()) for one in read):
-            raise InputError(path, "it is among the input, which --out must not change.")
+        read += [submissions_folder(given), given / "target-data"] if given.is_dir() else [given]
+    if cause := unfit_as_output(Path(out), list(_WRITERS), read):
+        raise InputError(Path(out), cause)
 
 
 def write_scores(scores: pl.DataFrame, out: str | os.PathLike[str]) -> None:

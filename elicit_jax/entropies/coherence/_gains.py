@@ -19,6 +19,8 @@ def coherence_gains(probs: Data, repaired: Data, worlds: Data, score: Entropy | 
     `score` is an entropy, or a score of `Bernoulli` forecasts such as `ej.brier_score`. Note that
     `Quadratic()` counts both classes, and so gains twice what `ej.brier_score` does. The gain is
     `inf` where only `probs` has an infinite loss, and 0 where both have.
+
+    **Reference:** Ovcharov (2018), Theorem 2.7.
     """
     probs = as_data(probs, "probs")
     vectors = {"probs": probs, "repaired": repaired}

@@ -16,6 +16,7 @@ from ._elementary import log_or_least as log_or_least
 from ._elementary import one_minus_exp as one_minus_exp
 from ._elementary import power_series as power_series
 from ._elementary import times_log as times_log
+from ._gamma import LOG_ROOT_TWO_PI as LOG_ROOT_TWO_PI
 from ._gamma import log_beta as log_beta
 from ._gamma import log_beta_kernel as log_beta_kernel
 from ._gamma import log_gamma as log_gamma

@@ -14,7 +14,7 @@ from jaxtyping import Array
 from .._derivatives import divide
 from ._elementary import power_series
 
-_LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
+LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
 _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)
 _STIRLING = tuple(b / (2 * j * (2 * j - 1)) for j, b in enumerate(_BERNOULLI, 1))
 _HALF_STEP = tuple(c * (2 ** (1 - 2 * j) - 2) for j, c in enumerate(_STIRLING, 1))
@@ -55,7 +55,7 @@ def log_gamma(x: Array) -> Array:
     series, n = _asymptotic(x, _STIRLING)
     t = jnp.where(x < n, x + n, x)
     steps = jnp.log(jnp.where(x < n, _rising(x, 0, n), 1))
-    return (t - 0.5) * jnp.log(t) - t + _LOG_ROOT_TWO_PI + series - steps
+    return (t - 0.5) * jnp.log(t) - t + LOG_ROOT_TWO_PI + series - steps
 
 
 def log_half_step(x: Array) -> Array:
@@ -68,7 +68,7 @@ def log_half_step(x: Array) -> Array:
 def _log_beta_peak(a: Array, b: Array) -> Array:
     """The largest value of `log_beta_kernel`, which is at `x = a / (a + b)`."""
     errors = _stirling_error(a + b) - _stirling_error(a) - _stirling_error(b)
-    return errors + jnp.log(a * divide(b, a + b)) / 2 - _LOG_ROOT_TWO_PI
+    return errors + jnp.log(a * divide(b, a + b)) / 2 - LOG_ROOT_TWO_PI
 
 
 def log_beta(a: Array, b: Array) -> Array:
@@ -86,7 +86,7 @@ def _deviance(count: Array, mean: Array, excess: Array) -> Array:
 
 def log_gamma_kernel(a: Array, x: Array) -> Array:
     """`ln(x^a e^-x / Γ(a))`, for positive `a` and `x`."""
-    return jnp.log(a) / 2 - _LOG_ROOT_TWO_PI - _stirling_error(a) - _deviance(a, x, x - a)
+    return jnp.log(a) / 2 - LOG_ROOT_TWO_PI - _stirling_error(a) - _deviance(a, x, x - a)
 
 
 def log_beta_kernel(a: Array, b: Array, x: Array, y: Array) -> Array:

@@ -30,6 +30,8 @@ def audit_score(
     """Test whether `score(report, outcome)` is least, in expectation, just at the statistic.
 
     The score takes one report and one outcome. The other arguments are those of `ej.elicit`.
+
+    **Reference:** Frongillo and Kash (2015), Definition 5.
     """
     with in_float64():
         wrapped = make_statistic(statistic, n_outcomes, support)

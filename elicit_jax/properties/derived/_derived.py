@@ -11,8 +11,8 @@ from jaxtyping import Array, Float
 
 from ...contract import Formula, apply_to_vectors
 from ...forecasts import ClassForecast, Data, Requirement, as_data, shape_of
-from ...numerics import call_isolated, nan_gradient_where
-from .._property import EventShape, Property, formula_of, over_batch
+from ...numerics import call_isolated, nan_gradient_where, over_batch
+from .._property import EventShape, Property, formula_of
 from ._level_sets import LevelSets
 from ._look_up import look_up
 from ._route import ExtendingRoute, Route, Scalar

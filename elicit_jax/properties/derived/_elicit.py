@@ -36,12 +36,16 @@ def identification(
     is 0 just when the report is true (Proposition 18), and its slope in the report is `-I` under
     `p̂(r)`.
 
+    Its result is shaped like the reports, `[*batch, ...]`.
+
     **Arguments:**
 
     - `statistic`, `n_outcomes`, `support`, `seed`: as for `elicit`.
     - `right_inverse`: `p̂`, from one report to probabilities. The default has the greatest entropy.
 
     Raises `StatisticError` if there is no such function, or autodiff cannot find it.
+
+    **Reference:** Frongillo and Kash (2015).
     """
     with in_float64():
         survey = Survey(make_statistic(statistic, n_outcomes, support), np.random.default_rng(seed))
@@ -49,7 +53,7 @@ def identification(
             raise StatisticError(refusal.reason or f"It has no identification function. {refusal}")
         if right_inverse is not None:
             _check_right_inverse(survey, right_inverse)
-        derived = Derived(survey.level_sets(), _extends(survey, None), None, right_inverse)
+        derived = Derived(survey.level_sets, _extends(survey, None), None, right_inverse)
         return plain_function(derived.identify)
 
 
@@ -70,6 +74,8 @@ def elicit(
     - `seed`: of the sampled distributions.
 
     **Returns:** a `Verdict`, which is evidence about distributions on those outcomes.
+
+    **Reference:** Frongillo and Kash (2015).
     """
     with in_float64():
         survey = Survey(make_statistic(statistic, n_outcomes, support), np.random.default_rng(seed))
@@ -128,7 +134,7 @@ def _passes(survey: Survey, route: Route) -> bool:
 
 
 def _derived(survey: Survey, route: Route | None = None) -> Derived:
-    return Derived(survey.level_sets(), _extends(survey, route), route)
+    return Derived(survey.level_sets, _extends(survey, route), route)
 
 
 def _extends(survey: Survey, route: Route | None) -> bool:

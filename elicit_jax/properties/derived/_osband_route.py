@@ -80,7 +80,7 @@ def build_osband_routes(survey: Survey) -> Iterator[OsbandRoute]:
         if rewards is not None:
             losses = -span.T @ rewards.reshape(len(span), -1)
             yield OsbandRoute(
-                survey.level_sets(), middle @ axes * survey.scale, to_box, losses, degree
+                survey.level_sets, middle @ axes * survey.scale, to_box, losses, degree
             )
 
 

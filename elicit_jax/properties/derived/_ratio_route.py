@@ -62,7 +62,7 @@ def build_ratio_route(survey: Survey) -> RatioRoute | None:
     other = int(np.argmax(sizes[:, k] / sizes[:, 0]))
     features = np.vstack([beta, phi])
     mix = features @ np.linalg.pinv(pairs[other], rcond=1e-9) / np.tile(survey.scale, 2)
-    return RatioRoute(survey.level_sets(), features, survey.bank[[0, other]], mix)
+    return RatioRoute(survey.level_sets, features, survey.bank[[0, other]], mix)
 
 
 def _denominator(span: np.ndarray) -> np.ndarray | None:

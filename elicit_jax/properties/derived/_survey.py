@@ -97,6 +97,7 @@ class Survey:
         shape = (*p.shape[:-1], self.k)
         return values.reshape(shape), np.maximum(noise, seen).reshape(shape)
 
+    @functools.cached_property
     def level_sets(self) -> LevelSets:
         # Starting well inside lets every weight grow quickly. But the reports can have a cusp at
         # each corner, which a search enters only from within.

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 import xarray as xr
 
-from ..._atomic import written_whole
+from ..._output_files import unfit_as_output, written_whole
 from ._blocks import METRICS, Region
 from ._filters import column
 from ._request import Request
@@ -21,17 +21,9 @@ Write = Callable[[Target, Region, np.ndarray], None]
 
 
 def check_out(request: Request) -> None:
-    if (out := request.out) is None:
-        return
-    if out.suffix.lower() not in (".nc", ".csv", ".parquet"):
-        raise ValueError(f"--out must end in .nc, .csv or .parquet, got {out}.")
-    if out.is_dir() or not out.resolve().parent.is_dir():
-        raise ValueError(f"--out must name a file in a folder that exists, got {out}.")
-    # By identity: where letter case does not count, two spellings are one file.
-    places = [own for own in (out.resolve(), *out.resolve().parents) if own.exists()]
-    inputs = [own for own in (request.forecast, request.truth) if own.exists()]
-    if any(place.samefile(own) for place in places for own in inputs):
-        raise ValueError(f"--out would overwrite the input, {out}.")
+    out, inputs = request.out, (request.forecast, request.truth)
+    if out and (cause := unfit_as_output(out, (".nc", ".csv", ".parquet"), inputs)):
+        raise ValueError(f"{out}: {cause}")
 
 
 @contextlib.contextmanager
