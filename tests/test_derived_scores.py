@@ -103,6 +103,16 @@ def test_statistics_that_pick_outcomes_by_position(statistic):
         result.score(0.3, 20)
 
 
+def test_a_statistic_that_insists_on_its_number_of_points():
+    def mean(p, x):
+        assert len(p) == 5
+        return p @ x
+
+    identify = ej.identification(mean, support=Y)
+    with pytest.raises(ValueError, match="`outcome` must be a point of the support"):
+        identify(np.mean(Y), 20)
+
+
 def test_the_result_is_a_property():
     stack = P.Stack(found("mean").derived, P.Quantile(0.5))
     assert_allclose(stack.score([3, 3], 5), 2 + 1)

@@ -53,6 +53,16 @@ def test_error_spread_score_with_weights():
     assert_allclose(ej.error_spread_score(ej.Ensemble(x, w), 1), want)
 
 
+@pytest.mark.parametrize(
+    "score", [ej.dawid_sebastiani_score, ej.error_spread_score, ej.scaled_crps]
+)
+def test_a_member_of_weight_zero_may_be_vast(score):
+    members = np.float32([[far, 0, 0.001, 0.004] for far in (0, 9.97e36, -np.inf, np.nan)])
+    got = score(ej.Ensemble(members, np.float32([0, 1, 2, 1])), np.float32(0.002))
+    assert np.isfinite(got[0])
+    assert_array_equal(got, [got[0], got[0], got[0], np.nan])
+
+
 @mp.workdps(60)
 def dawid_sebastiani(members, outcome):
     x = definitions.exact(members)

@@ -39,8 +39,8 @@ class Check:
 def is_convex(entropy: Entropy, points: int | Data) -> Check:
     """Whether no divergence is negative, so that Φ is convex and autodiff gives subgradients.
 
-    In all these checks, `points` is an array `[n, k]`, or `[n]` for numbers, or a number of
-    outcomes, to sample the inside of that simplex. A failure is proof; a pass is evidence.
+    `points` is an array `[n, k]`, or `[n]` for numbers, or a number of outcomes, to sample the
+    inside of that simplex. A failure is proof; a pass is evidence.
 
     **Reference:** Ovcharov (2018), Lemma 3.4 and Definition 3.7.
     """
@@ -52,7 +52,7 @@ def is_convex(entropy: Entropy, points: int | Data) -> Check:
 def is_symmetric(entropy: Entropy, points: int | Data) -> Check:
     """Whether `D(p, q) = D(q, p)`, as for quadratic forms alone (Definition 3.3).
 
-    `points` is a number of classes, or an array `[n, k]` to check at.
+    `points`, such as an array `[n, k]`, is as for `is_convex`.
 
     **Reference:** Ovcharov (2018).
     """
@@ -66,7 +66,7 @@ def is_jointly_convex(entropy: Entropy, points: int | Data) -> Check:
 
     The gap is minus the least eigenvalue of its Hessian, or at a kink the excess at a midpoint.
 
-    `points` is a number of classes, or an array `[n, k]` to check at.
+    `points`, such as an array `[n, k]`, is as for `is_convex`.
 
     **Reference:** Ovcharov (2018).
     """
@@ -76,7 +76,7 @@ def is_jointly_convex(entropy: Entropy, points: int | Data) -> Check:
 def is_separately_convex(entropy: Entropy, points: int | Data) -> Check:
     """Whether `D(p, q)` is convex in each argument alone: if so, the loss is convex in `p`.
 
-    `points` is a number of classes, or an array `[n, k]` to check at.
+    `points`, such as an array `[n, k]`, is as for `is_convex`.
 
     **Reference:** Ovcharov (2018).
     """
@@ -86,7 +86,7 @@ def is_separately_convex(entropy: Entropy, points: int | Data) -> Check:
 def is_homogeneous(entropy: Entropy, points: int | Data) -> Check:
     """Whether `Φ(p) = ∇Φ(p)·p`. Then `-∇Φ` is the loss, and `expected_score` is linear in `q`.
 
-    `points` is a number of classes, or an array `[n, k]` to check at.
+    `points`, such as an array `[n, k]`, is as for `is_convex`.
 
     **Reference:** Ovcharov (2018), Corollaries 4.2 and 4.8.
     """
@@ -101,7 +101,7 @@ def is_bregman(divergence: Callable[[Any, Any], Any], points: int | Data) -> Che
 
     It is if it is not negative, and equals the divergence of `FromDivergence(divergence, base)`.
 
-    `points` is a number of classes, or an array `[n, k]` to check at.
+    `points`, such as an array `[n, k]`, is as for `is_convex`.
 
     **Reference:** Ovcharov (2018), Theorem 3.12.
     """

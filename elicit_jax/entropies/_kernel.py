@@ -36,7 +36,7 @@ class Kernel(Entropy):
     Those of classes are `0, ..., k - 1`, where it gives the ranked probability score. The work is
     quadratic in the number of points.
 
-    It scores ensembles `[*batch, m]` and classes `[*batch, k]`.
+    It scores members `[*batch, m]` or `[*batch, m, d]`, and classes `[*batch, k]`.
 
     **Reference:** Gneiting and Raftery (2007).
     """

@@ -1,4 +1,4 @@
 """Minimum-score estimation."""
 
-from ._fit import Fit as Fit
 from ._fit import fit as fit
+from ._result import Fit as Fit

@@ -1,6 +1,5 @@
-"""`fit`: reading its arguments, and giving the result the model's shape."""
+"""`fit`: reading its arguments, and choosing the searches to run."""
 
-import dataclasses
 import functools
 from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING, Any
@@ -13,32 +12,15 @@ import numpy as np
 
 from ..entropies import Entropy
 from ..forecasts import Data, as_data
-from ._free import Layout, lay_out
+from ._free import lay_out
 from ._landscape import Landscape
 from ._objective import Objective, forecast_of
+from ._result import Fit, as_fit, estimates
 
 if TYPE_CHECKING:
     from ._minimum import Optimum
 
 _MOST_PARAMETERS = 1000
-
-
-@dataclasses.dataclass(frozen=True)
-class Fit:
-    """The result of `fit`."""
-
-    model: Any
-    """The model with its estimates, or with the last values tried if it has not converged."""
-    standard_errors: Any
-    """Shaped like the model: 0 for what was not estimated, and NaN if it has not converged."""
-    converged: bool
-    """Whether the estimates are a strict local minimum of the mean loss."""
-    mean_loss: float
-    mass: float
-    """The share of the data that an enlarged model accounts for; otherwise 1."""
-    mass_standard_error: float
-    message: str
-    """Why it has not converged, or empty."""
 
 
 def fit(
@@ -91,7 +73,7 @@ def fit(
             )
         start = np.append(start, 0.0) if enlarged else start
         objective = Objective(layout, enlarged, score, model, *_filled(outcome, inputs, weights))
-        losses, _ = objective.losses_and_slopes(start)
+        losses, slopes = objective.losses_and_slopes(start)
         weights = _shares(weights, losses.shape)
         if not (is_finite := np.isfinite(losses) | (weights == 0)).all():
             score(forecast_of(model, inputs), outcome)  # which names an invalid argument itself
@@ -101,9 +83,11 @@ def fit(
                 "Give a case with missing data the weight 0, "
                 "and start where every outcome is possible."
             )
+        if enlarged:
+            _check_mass_matters(losses[weights > 0], slopes[weights > 0])
         found = _optimum(objective, weights, start, enlarged)
-        values, errors = _estimates(layout, found)
-    return _result(layout, model, found, values, errors, enlarged)
+        values, errors = estimates(layout, found)
+    return as_fit(layout, model, found, values, errors, enlarged)
 
 
 def _is_list_of_numbers(value: Any) -> bool:
@@ -138,6 +122,13 @@ def _shares(weights: Data | None, shape: tuple[int, ...]) -> np.ndarray:
     return weights / weights.sum()
 
 
+def _check_mass_matters(losses: np.ndarray, slopes: np.ndarray) -> None:
+    if np.all(np.abs(slopes[:, -1]) <= 1e-12 * np.abs(losses).max()):
+        raise ValueError(
+            "This score does not depend on the mass. Enlarge `ej.power_score` instead."
+        )
+
+
 def _optimum(
     objective: Objective, weights: np.ndarray, start: np.ndarray, enlarged: bool
 ) -> "Optimum":
@@ -161,59 +152,9 @@ def _optimum(
 
     if not enlarged:
         return search(start)
-    losses, slopes = objective.losses_and_slopes(start)
-    if np.all(np.abs(slopes[counts][:, -1]) <= 1e-12 * np.abs(losses[counts]).max()):
-        raise ValueError(
-            "This score does not depend on the mass. Enlarge `ej.power_score` instead."
-        )
     # The mass is either below its bound of 1, or on it.
     found, bounded = search(start), search(start[:-1], 0.0)
     covariance = None if bounded.covariance is None else np.pad(bounded.covariance, (0, 1))
     bounded = bounded._replace(free=np.append(bounded.free, 0.0), covariance=covariance)
     is_pressed = mean_and_gradient(bounded.free)[1][-1] <= 0
     return found if found.free[-1] < 0 and not (is_pressed and bounded.beats(found)) else bounded
-
-
-@functools.partial(jax.jit, static_argnums=0)
-def _values_and_errors(layout: Layout, free: Any, covariance: Any) -> Any:
-    """The delta method."""
-    slopes = jax.jacfwd(layout.values)(free)
-    return layout.values(free), [jnp.sqrt(jnp.sum(s @ covariance * s, axis=-1)) for s in slopes]
-
-
-def _estimates(layout: Layout, found: "Optimum") -> Any:
-    unknown = np.full((len(found.free),) * 2, np.nan)
-    covariance = unknown if found.covariance is None else found.covariance
-    return jax.tree.map(np.array, _values_and_errors(layout, found.free, covariance))
-
-
-def _result(
-    layout: Layout, model: Any, found: "Optimum", values: Any, errors: Any, enlarged: bool
-) -> Fit:
-    leaves = jax.tree.leaves(model)
-
-    def like_the_start(arrays: list[np.ndarray]) -> list[Any]:
-        given = (leaves[slot.position] for slot in layout.slots)
-        return [_like(own, array) for own, array in zip(given, arrays, strict=True)]
-
-    zeros = [np.zeros(np.shape(x)) if eqx.is_array_like(x) else x for x in leaves]
-    mass, variance = 1.0, 0.0
-    if enlarged:
-        mass = float(np.exp(found.free[-1]))
-        variance = np.nan if found.covariance is None else found.covariance[-1, -1]
-    return Fit(
-        model=layout.model(leaves, like_the_start(values)),
-        standard_errors=layout.model(zeros, like_the_start(errors)),
-        converged=found.covariance is not None,
-        mean_loss=float(found.mean_loss),
-        mass=mass,
-        mass_standard_error=float(mass * np.sqrt(variance)),
-        message=found.fault,
-    )
-
-
-def _like(start: Any, array: np.ndarray) -> Any:
-    dtype = start.dtype if eqx.is_inexact_array(start) else None
-    return (
-        jnp.asarray(array, dtype) if isinstance(start, jax.Array) else np.asarray(array, dtype)[()]
-    )

@@ -82,9 +82,8 @@ class Quantile(_AtLevels):
 def lower_quantile(p: Vector, x: Vector, levels: Levels) -> Array:
     """The least point at which the distribution function reaches each level."""
     x, p = jax.lax.sort((jnp.asarray(x), jnp.asarray(p)), num_keys=1)
-    slack = (4 + math.log2(len(p))) * jnp.finfo(
-        jnp.result_type(p, float)
-    ).eps  # for the sum's rounding
+    eps = jnp.finfo(jnp.result_type(p, float)).eps
+    slack = (4 + math.log2(len(p))) * eps  # for the sum's rounding
     short = jnp.cumsum(p) < jnp.asarray(levels)[..., None] * (1 - slack)
     missing = jnp.isnan(p).any() | jnp.isnan(x).any()
     return jnp.where(missing, jnp.nan, x[jnp.minimum(short.sum(-1), len(x) - 1)])

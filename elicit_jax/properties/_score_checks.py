@@ -34,7 +34,7 @@ def osband_matrix(
     A consistent score has one (Theorem 8). With `ej.identification` as `identify`, it is symmetric
     and positive semidefinite (Corollary 20). Both functions take one report and one outcome.
 
-    `report` is `[k]` and the matrix `[k, k]`.
+    `report` is `[k]`, or a number for `k = 1`; `outcomes` are `[n, ...]`, and the matrix `[k, k]`.
 
     **Reference:** Frongillo and Kash (2015).
     """

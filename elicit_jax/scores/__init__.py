@@ -7,6 +7,7 @@ from ._crps import crps as crps
 from ._crps import scaled_crps as scaled_crps
 from ._density import hyvarinen_score as hyvarinen_score
 from ._density import log_score as log_score
+from ._kernel import kernel_score as kernel_score
 from ._moments import dawid_sebastiani_score as dawid_sebastiani_score
 from ._moments import error_spread_score as error_spread_score
 from ._norms import power_score as power_score
@@ -21,5 +22,4 @@ from ._quantiles import wis_parts as wis_parts
 from ._regions import censored_log_score as censored_log_score
 from ._regions import conditional_log_score as conditional_log_score
 from ._vectors import energy_score as energy_score
-from ._vectors import kernel_score as kernel_score
 from ._vectors import variogram_score as variogram_score

@@ -31,7 +31,7 @@ def brier_score(
     `threshold`. Its other options are those of `crps`: with equal weights, the fair estimator
     subtracts `p (1 - p) / (m - 1)`.
 
-    Class forecasts are `[*batch, k]`; outcomes and the result are `[*batch]`.
+    A `Categorical` is `[*batch, k]`; a `Bernoulli`, outcomes and the result are `[*batch]`.
 
     **Reference:** Brier (1950); Ferro (2014) for the fair score.
     """
@@ -57,7 +57,7 @@ def rps(
     For an `Ensemble`, the `k - 1` `thresholds` cut the line into classes, and the score is the sum
     of `brier_score` over them. A value on a threshold is in the class below.
 
-    Class forecasts are `[*batch, k]`; outcomes and the result are `[*batch]`.
+    A `Categorical` is `[*batch, k]`; a `Bernoulli`, outcomes and the result are `[*batch]`.
 
     **Reference:** Epstein (1969); Ferro (2014) for the fair score.
     """
@@ -112,13 +112,11 @@ def _squared_step_miss(cumulative: Array, outcome: Array, label: Array) -> Array
 def _ranked_log(forecast: ClassForecast, outcome: Array) -> Array:
     probs, logs = forecast.class_probs(), forecast.class_log_probs()
     if logs is None:
-        cost, (below, above) = _cost_from_probs, _sides(running_sum, probs)
+        cost = _cost_from_probs
+        below, above = _sides(running_sum, probs)
     else:
-        logs = jnp.where(logs == -jnp.inf, _lowest(logs), logs)
-        cost, (below, above) = (
-            _cost_from_logs,
-            _sides(functools.partial(jax.lax.cumlogsumexp, axis=logs.ndim - 1), logs),
-        )
+        cost, logs = _cost_from_logs, jnp.where(logs == -jnp.inf, _lowest(logs), logs)
+        below, above = _sides(functools.partial(jax.lax.cumlogsumexp, axis=logs.ndim - 1), logs)
     zeros, axis = 0 * probs.sum(-1, keepdims=True), probs.ndim - 1
     if outcome.size <= zeros.size:
         is_above = outcome[..., None] > jnp.arange(below.shape[-1], dtype=outcome.dtype)

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from ..forecasts import Ensemble
+from ..forecasts import Ensemble, Samples
 from ..kernels import heaviest_member, row_sum
 from ..numerics import is_heaviest, magnitude, one_minus_squares
 from ._estimators import spread_factor
@@ -16,11 +16,30 @@ from ._estimators import spread_factor
 PerCase = Float[Array, "*batch"]
 
 
+def members_and_weights(forecast: Samples, omit_nan: bool, power: int) -> tuple[Array, Array]:
+    """The empirical law, with 0 for a member of weight 0 whose `power` would overflow to NaN."""
+    members, weights = forecast.empirical_law(omit_nan)
+    if forecast.weights is None:
+        return members, weights
+    is_vast = jnp.abs(members) > float(jnp.finfo(members.dtype).max) ** (1 / power)
+    return jnp.where(is_vast & forecast.per_point(weights == 0), 0, members), weights
+
+
+def as_vectors(
+    forecast: Samples, outcome: Array, fairness: float, omit_nan: bool
+) -> tuple[Array, Array, Array, Array]:
+    """What the kernels take: members, outcome, weights, and the factor on the spread."""
+    members, weights = members_and_weights(forecast, omit_nan, 1)
+    if isinstance(forecast, Ensemble):
+        members, outcome = members[..., None], outcome[..., None]
+    return members, outcome, weights, spread_factor(weights, fairness)
+
+
 class EmpiricalLaw:
     """Equal weights take a shorter way, on which no array of the members' size is stored."""
 
-    def __init__(self, forecast: Ensemble, omit_nan: bool) -> None:
-        self._members, self._weights = forecast.empirical_law(omit_nan)
+    def __init__(self, forecast: Ensemble, omit_nan: bool, power: int = 1) -> None:
+        self._members, self._weights = members_and_weights(forecast, omit_nan, power)
         self._is_uniform = forecast.weights is None and not omit_nan
         # What depends on the weights alone is then the same for every case.
         m = forecast.n_members

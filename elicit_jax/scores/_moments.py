@@ -9,7 +9,7 @@ from ..families import Family, MultivariateNormal, moment_requirements
 from ..forecasts import Data, Ensemble, VectorEnsemble, omits_nan
 from ..kernels import heaviest_member, whitening
 from ..numerics import divide, einsum, one_minus_squares
-from ._empirical import EmpiricalLaw
+from ._empirical import EmpiricalLaw, members_and_weights
 
 
 def dawid_sebastiani_score(
@@ -70,11 +70,11 @@ def _dawid_sebastiani(
     if isinstance(forecast, MultivariateNormal):
         return jnp.add(*forecast._distance_and_log_determinant(outcome))
     if isinstance(forecast, VectorEnsemble):
-        return _of_vectors(*forecast.empirical_law(omit_nan), outcome, ddof)
+        return _of_vectors(*members_and_weights(forecast, omit_nan, power=2), outcome, ddof)
     if isinstance(forecast, Family):
         error, spread = forecast._error_and_spread(outcome)
     else:
-        law = EmpiricalLaw(forecast, omit_nan)
+        law = EmpiricalLaw(forecast, omit_nan, power=2)
         centre, offset, unit, (second,) = law.central_moments(2)
         error = outcome - centre - offset
         spread = unit * jnp.sqrt(second / law.chance_of_two_distinct() if ddof else second)
@@ -112,7 +112,7 @@ def _of_vectors(members: Array, weights: Array, outcome: Array, ddof: int) -> Ar
 
 
 def _error_spread(forecast: Ensemble, outcome: Array, omit_nan: bool) -> Array:
-    law = EmpiricalLaw(forecast, omit_nan)
+    law = EmpiricalLaw(forecast, omit_nan, power=2)
     centre, offset, unit, (second, third) = law.central_moments(2, 3)
     error, variance = outcome - centre - offset, second / law.chance_of_two_distinct()
     third /= law.chance_of_three_distinct()

@@ -17,8 +17,8 @@ def quadratic_score(
 ) -> Data:
     """`Σ p² - 2 p_y`, the score of the `Quadratic` entropy.
 
-    Class forecasts are `[*batch, k]`; outcomes and the result are `[*batch]`. For a family, `Σ` is
-    an integral.
+    A `Categorical` is `[*batch, k]`; outcomes and the result are `[*batch]`. For a density, sums
+    and norms are integrals.
 
     **Reference:** Gneiting and Raftery (2007).
     """
@@ -30,8 +30,8 @@ def spherical_score(
 ) -> Data:
     """`1 - p_y / ‖p‖₂`, the score of the `Spherical` entropy plus 1.
 
-    Class forecasts are `[*batch, k]`; outcomes and the result are `[*batch]`. For a family, `Σ` is
-    an integral.
+    A `Categorical` is `[*batch, k]`; outcomes and the result are `[*batch]`. For a density, sums
+    and norms are integrals.
 
     **Reference:** Gneiting and Raftery (2007).
     """
@@ -43,8 +43,8 @@ def power_score(
 ) -> Data:
     """`(γ - 1) Σ p^γ - γ p_y^(γ - 1)`, the score of the `Power` entropy, for `gamma > 1`.
 
-    Class forecasts are `[*batch, k]`; outcomes and the result are `[*batch]`. For a family, `Σ` is
-    an integral.
+    A `Categorical` is `[*batch, k]`; outcomes and the result are `[*batch]`. For a density, sums
+    and norms are integrals.
 
     **Reference:** Gneiting and Raftery (2007).
     """
@@ -56,8 +56,8 @@ def pseudospherical_score(
 ) -> Data:
     """`-(p_y / ‖p‖_γ)^(γ - 1)`, the score of the `Pseudospherical` entropy, for `gamma > 1`.
 
-    Class forecasts are `[*batch, k]`; outcomes and the result are `[*batch]`. For a family, `Σ` is
-    an integral.
+    A `Categorical` is `[*batch, k]`; outcomes and the result are `[*batch]`. For a density, sums
+    and norms are integrals.
 
     **Reference:** Gneiting and Raftery (2007).
     """

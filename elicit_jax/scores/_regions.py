@@ -22,9 +22,8 @@ def censored_log_score(
 ) -> Data:
     """`-ln p(y)` for `lower <= y <= upper`, else `-ln` of the probability outside those bounds.
 
-    They broadcast against the batch, and an absent one is infinite.
-
-    Outcomes and the result are `[*batch]`.
+    They broadcast against the batch, and an absent one is infinite. Outcomes and the result are
+    `[*batch]`.
 
     **Reference:** Diks, Panchenko and van Dijk (2011).
     """

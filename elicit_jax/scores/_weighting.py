@@ -90,6 +90,18 @@ def as_option(value: Data, name: str) -> Data:
     return value if isinstance(value, jax.Array) else for_jax(np.asarray(value, np.float64))
 
 
+def checked_option(value: Data, name: str, need: str, is_valid: Callable[[Data], Data]) -> Data:
+    """An array option. Bad host data raises, and bad JAX data becomes NaN."""
+    value = as_option(value, name)
+    if isinstance(value, jax.Array):
+        return value * jnp.where(is_valid(value).all(), 1, jnp.nan)
+    if not (valid := is_valid(value)).all():
+        index = tuple(map(int, np.argwhere(~valid)[0]))
+        place = f" at index {index}" if index else ""
+        raise ValueError(f"`{name}` must be {need}, got {value[index]}{place}.")
+    return value
+
+
 def _at_points(function: PointFunction, name: str, forecast: Samples, points: Array) -> Array:
     """The function at each member or outcome, and NaN at missing ones, which it never sees."""
     missing = forecast.is_missing(points)

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from ..._user_code import UNTRACEABLE, first_line, reject_indices_past_the_end
 from ...forecasts import Categorical
 from ...numerics import call_isolated, divide, times
 from .._entropy import Entropy
@@ -16,7 +17,6 @@ Rows = Float[np.ndarray, "*batch n"]
 
 _MOST_OUTCOMES, _MOST_UNTRACED_OUTCOMES = 200, 10
 _BLOCK = 256
-_UNTRACEABLE = (jax.errors.JAXTypeError, jax.errors.JAXIndexError)
 
 
 class LossError(ValueError):
@@ -53,9 +53,9 @@ def read_loss(loss: Any, n: int) -> Loss:
     for function in (score, lambda probs, index: score(Categorical(probs), index)):
         try:
             table = _compiled(function, n)
-        except _UNTRACEABLE as error:
+        except UNTRACEABLE as error:
             if isinstance(loss, Entropy):
-                raise LossError(f"JAX cannot trace the entropy: {_first_line(error)}") from error
+                raise LossError(f"JAX cannot trace the entropy: {first_line(error)}") from error
             return Loss(n, _interpreted(function, n), None)
         except LossError:
             raise
@@ -78,7 +78,7 @@ def _compiled(function: Callable[..., Any], n: int) -> Callable[[Rows], Rows]:
     block = jax.jit(jax.vmap(lambda p: _row(function, p)))
     with jax.enable_x64(True):
         block.trace(np.zeros((_BLOCK, n)))
-        _reject_indices_past_the_end(function, n)
+        reject_indices_past_the_end(function, np.full(n, 1 / n), n - 1)
 
     def table(probs: Rows) -> Rows:
         rows = probs.reshape(-1, n)
@@ -88,17 +88,6 @@ def _compiled(function: Callable[..., Any], n: int) -> Callable[[Rows], Rows]:
         return np.concatenate(blocks)[: len(rows)].reshape(probs.shape)
 
     return table
-
-
-def _reject_indices_past_the_end(function: Callable[..., Any], n: int) -> None:
-    """JAX would clamp `probs[7]` to the last outcome. NumPy arrays show it."""
-    try:
-        with np.errstate(all="ignore"):
-            jax.eval_shape(lambda: function(np.full(n, 1 / n), n - 1))
-    except IndexError:
-        raise
-    except Exception:
-        return  # the function may need what only JAX arrays have, such as `.at`
 
 
 def _interpreted(function: Callable[..., Any], n: int) -> Callable[[Rows], Rows]:
@@ -136,9 +125,5 @@ def _number(value: Any) -> Any:
 
 def _failure(error: Exception, n: int) -> LossError:
     return LossError(
-        f"Calling the loss with {n} outcomes raised {type(error).__name__}: {_first_line(error)}"
+        f"Calling the loss with {n} outcomes raised {type(error).__name__}: {first_line(error)}"
     )
-
-
-def _first_line(error: Exception) -> str:
-    return str(error).partition("\n")[0]

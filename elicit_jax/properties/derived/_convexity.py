@@ -24,8 +24,9 @@ class Witness(NamedTuple):
 def find_witness(survey: Survey) -> tuple[Witness | None, bool]:
     """A witness if there is one, and whether the level sets are shown to be flat."""
     # A fold may hide very near a corner, where one distant outcome no longer outweighs the rest.
-    p = np.concatenate([survey.bank, (1 - 1e-9) * np.eye(survey.n) + 1e-9 / survey.n])
-    values = survey.evaluate(p)[0]
+    corners = (1 - 1e-9) * np.eye(survey.n) + 1e-9 / survey.n
+    p = np.concatenate([survey.bank, corners])
+    values = np.concatenate([survey.values, survey.evaluate(corners)[0]])
     # From independent starts: a local test would miss a level set with several flat pieces.
     search = batched(approach, survey.statistic, survey.scale)
     q, left = search(values, survey.draw(1, len(p)))

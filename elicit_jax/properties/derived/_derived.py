@@ -59,21 +59,22 @@ class Derived(Property):
         p = (1 - margin) * jax.nn.softmax(z) + margin / self.statistic.n
         return over_batch(self, p, event_ndims=(1,))
 
-    def _index(self, outcome: Array) -> tuple[Array, Array]:
-        """The outcome's place on the support, and whether it is there."""
+    def _index(self, outcome: Array) -> Array:
+        """The nearest place on the support."""
         if self.statistic.support is None:
-            label = ClassForecast.label_requirement(outcome, self.statistic.n)
-            return outcome.astype(jnp.int32), ~label.violated
+            return outcome.astype(jnp.int32)
+        return self._gaps(outcome).argmin(-1)
+
+    def _gaps(self, outcome: Array) -> Array:
+        """The distance to each point of the support, in units of the largest of them."""
         support = jnp.asarray(self.statistic.support, outcome.dtype)
-        distance = jnp.abs(outcome[..., None] - support)
-        # The support or the outcome may have been rounded to float32.
-        return distance.argmin(-1), ~(distance.min(-1) > 2e-7 * jnp.abs(support).max())
+        return jnp.abs(outcome[..., None] - support) / jnp.abs(support).max()
 
     def _loss_of_case(self, report: Vector, outcome: Scalar) -> tuple[Array, Array]:
         assert self.route is not None
         if self.extends and isinstance(self.route, ExtendingRoute):
             return self.route.at_value(report, outcome)
-        return self.route.at_index(report, self._index(outcome)[0])
+        return self.route.at_index(report, self._index(outcome))
 
     def _identify_case(self, report: Vector, outcome: Scalar) -> tuple[Array, Array]:
         if self.right_inverse is None:
@@ -84,7 +85,7 @@ class Derived(Property):
         if self.extends:
             column = self.statistic.influence_at(p, outcome)[0]
         else:
-            column = look_up(self.statistic.linearised(p)[1].T, self._index(outcome)[0], report)
+            column = look_up(self.statistic.linearised(p)[1].T, self._index(outcome), report)
         return column.reshape(self.statistic.shape), reachable
 
     def _identify_grid(self, reports: Float[Array, " t"], outcomes: Float[Array, " n"]) -> Array:
@@ -136,7 +137,8 @@ class Derived(Property):
         if self.extends:
             return needs
         need = "be a point of the support, since this statistic's formulas hold only there"
-        return [Requirement("outcome", need, ~self._index(outcome)[1], outcome), *needs]
+        # The support or the outcome may have been rounded to float32.
+        return [Requirement("outcome", need, self._gaps(outcome).min(-1) > 2e-7, outcome), *needs]
 
     def _stand_ins(self, like: Array) -> tuple[Data, Data]:
         support = self.statistic.support

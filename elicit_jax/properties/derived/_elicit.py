@@ -36,7 +36,7 @@ def identification(
     is 0 just when the report is true (Proposition 18), and its slope in the report is `-I` under
     `p̂(r)`.
 
-    Its result is shaped like the reports, `[*batch, ...]`.
+    It is shaped like the reports: `[*batch]`, or `[*batch, k]` for a statistic of `k` numbers.
 
     **Arguments:**
 
@@ -145,12 +145,13 @@ def _extends(survey: Survey, route: Route | None) -> bool:
     gaps = np.linspace(0, survey.n - 2, 8).round().astype(int)
     between = support[gaps] + np.diff(support)[gaps] * np.linspace(0.2, 0.8, 8)
     finer = np.unique(np.r_[support, between])
+    takes_more = statistic.takes_points(survey.n + 1) and statistic.takes_points(len(finer))
+    if not (takes_more and _ignores_weightless_points(survey, between)):
+        return False
     try:
-        if not _ignores_weightless_points(survey, between):
-            return False
         wider = Survey(dataclasses.replace(statistic, support=finer, n=len(finer)), survey.rng)
-    except (StatisticError, TypeError, ValueError):
-        return False  # the statistic fixes the number of points, or is not defined between them
+    except StatisticError:
+        return False  # the statistic is not defined between the points
     if isinstance(route, RatioRoute):
         return len(wider.span) == survey.k + 1
     everything = list(range(survey.k))

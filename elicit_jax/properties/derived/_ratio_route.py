@@ -15,7 +15,7 @@ from ._level_sets import LevelSets
 from ._look_up import look_up
 from ._route import ExtendingRoute, Scalar, Scored
 from ._statistic import Vector
-from ._survey import ANCHORS, Survey
+from ._survey import Survey
 
 
 class RatioRoute(ExtendingRoute):
@@ -80,7 +80,7 @@ def _denominator(span: np.ndarray) -> np.ndarray | None:
 
 def _coupled(survey: Survey, beta: np.ndarray, phi: np.ndarray) -> np.ndarray:
     """Mix the ratios, if need be, until Osband's `Λ` ties all coordinates at every anchor."""
-    p, w = survey.anchors[:16], survey.influences[:ANCHORS][:16]
+    p, w = survey.anchors[:16], survey.influences[:16]
     ratios = (p @ phi.T) / (p @ beta)[:, None]
     slopes = (phi - ratios[..., None] * beta) @ np.linalg.pinv(w / survey.scale[:, None])
     mix = np.eye(survey.k)

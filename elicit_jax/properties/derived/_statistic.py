@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from ..._user_code import UNTRACEABLE, first_line, reject_indices_past_the_end
 from ...forecasts import Data
 from ...numerics import call_isolated
 
@@ -46,6 +47,15 @@ class Statistic(eqx.Module):
         return (value if self.coordinate is None else value.ravel()[self.coordinate]).reshape(
             self.k
         )
+
+    def takes_points(self, count: int) -> bool:
+        """Whether `function(p, x)` gives its usual shape on a support of this size. Needs x64."""
+        p = np.full(count, 1 / count)
+        try:
+            result = jax.eval_shape(lambda *a: jnp.asarray(self.function(*a)), p, p)
+        except Exception:  # only the user's code runs here, and it may refuse in any way
+            return False
+        return result.shape == self.shape
 
     def linearised(self, p: Probs, x: Probs | None = None) -> tuple[Vector, Influence, Vector]:
         """The value, the influence matrix `W = J - (J p) 1ᵀ`, and the value's rounding error.
@@ -102,14 +112,15 @@ def make_statistic(
 
     try:
         result = jax.eval_shape(lambda *a: jnp.asarray(function(*a)), *arguments)
-    except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
+        reject_indices_past_the_end(function, *arguments)
+    except UNTRACEABLE as error:
         raise StatisticError(
-            f"JAX cannot trace {call}: {_first_line(error)} Use `jax.numpy` in place of NumPy and "
+            f"JAX cannot trace {call}: {first_line(error)} Use `jax.numpy` in place of NumPy and "
             "`math`, and `jnp.where` in place of `if` and boolean indexing."
         ) from error
     except Exception as error:
         raise StatisticError(
-            f"{call} raised {type(error).__name__}: {_first_line(error)}"
+            f"{call} raised {type(error).__name__}: {first_line(error)}"
         ) from error
     if result.ndim > 1 or not 1 <= result.size <= MOST_COORDINATES or result.dtype.kind == "c":
         raise StatisticError(
@@ -120,20 +131,4 @@ def make_statistic(
         raise StatisticError(
             f"The statistic must keep float64 input in float64, got {result.dtype}."
         )
-    _reject_indices_past_the_end(function, arguments, call)
     return Statistic(function, support, n, result.shape)
-
-
-def _reject_indices_past_the_end(function: Callable[..., Any], arguments: Any, call: str) -> None:
-    """JAX would clamp `p[7]` to the last outcome. NumPy arrays show it."""
-    try:
-        with np.errstate(all="ignore"):
-            jax.eval_shape(lambda: jnp.asarray(function(*arguments)))
-    except IndexError as error:
-        raise StatisticError(f"{call} raised IndexError: {_first_line(error)}") from error
-    except Exception:
-        return  # the function may need what only JAX arrays have, such as `.at`
-
-
-def _first_line(error: Exception) -> str:
-    return (str(error).strip() or "no message").splitlines()[0].rstrip(".") + "."

@@ -11,6 +11,7 @@ import jax.core
 import numpy as np
 from jaxtyping import Float
 
+from ..._user_code import first_line
 from ._level_sets import LevelSets
 from ._statistic import Statistic, StatisticError
 
@@ -20,6 +21,7 @@ Influences = Float[np.ndarray, "*m k n"]
 
 _BATCH = 256
 ANCHORS = 256
+_IMPLICIT = "If it is found by iteration, solve to full precision inside `jax.lax.custom_root`."
 
 
 @contextlib.contextmanager
@@ -58,9 +60,8 @@ class Survey:
         try:
             self.values, self.influences, self.noise = self._linearised(self.bank)
         except Exception as error:
-            cause = str(error).strip().splitlines()[0]
             raise StatisticError(
-                f"JAX cannot differentiate the statistic: {cause} {IMPLICIT}"
+                f"JAX cannot differentiate the statistic: {first_line(error)} {_IMPLICIT}"
             ) from error
         for what, numbers in [("value", self.values), ("derivative", self.influences)]:
             if (bad := ~np.isfinite(numbers.reshape(len(numbers), -1)).all(-1)).any():
@@ -148,7 +149,7 @@ class Survey:
             return (
                 f"{which} has a derivative of zero on these outcomes, so autodiff says nothing "
                 "about it. A quantile is like that, being a step function of the probabilities: "
-                f"use `ej.properties.Quantile` or `VarEs`. {IMPLICIT}"
+                f"use `ej.properties.Quantile` or `VarEs`. {_IMPLICIT}"
             )
         if self.k >= self.n:
             return f"{self.k} coordinates need at least {self.k + 1} outcomes to vary freely."
@@ -162,12 +163,9 @@ class Survey:
         if (np.median(slip / allowed, axis=0) > 1).any():
             return (
                 "The derivative from autodiff disagrees with the statistic's own changes: it stops "
-                f"a gradient, or is computed to too few digits. {IMPLICIT}"
+                f"a gradient, or is computed to too few digits. {_IMPLICIT}"
             )
         return None
-
-
-IMPLICIT = "If it is found by iteration, solve to full precision inside `jax.lax.custom_root`."
 
 
 def shown(numbers: np.ndarray) -> str:
