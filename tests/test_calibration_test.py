@@ -166,3 +166,19 @@ def test_without_exceedances_only_the_var_is_tested():
 def test_a_panel_is_refused():
     with pytest.raises(ValueError, match="needs one series"):
         calibration_test(np.zeros((25, 2)), np.ones((25, 2)))
+
+
+def test_a_backtest_counts_the_exceedances():
+    report, y = np.tile(VAR_ES, (250, 1)), np.r_[np.full(9, -3.0), np.zeros(241)]
+    for given in [
+        (report, y, RISK),
+        (-report, -y, VarEs(0.975, "upper")),
+        (report[:, 0], y, Quantile(0.025)),
+    ]:
+        assert ": 9, against 6." in str(calibration_test(*given, resamples=19))
+
+
+@pytest.mark.parametrize("report", [-VAR_ES, VAR_ES[::-1]], ids=["positive", "swapped"])
+def test_another_convention_is_not_a_failed_backtest(report):
+    with pytest.raises(ValueError, match="in that order and in the outcome's sign"):
+        calibration_test(np.tile(report, (250, 1)), np.zeros(250), RISK)

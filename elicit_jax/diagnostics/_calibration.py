@@ -15,7 +15,14 @@ from ..numerics import bartlett_weights, long_run_covariance
 from ..properties import Mean, MeanVariance, Property, Quantile, VarEs, Verdict
 from ._cases import Result, Vector, as_floats, select_cases
 from ._dependence import degrees_of_freedom, lags_for
-from ._exceedances import Basis, event_test, exceedance_test, exceedances_of
+from ._exceedances import (
+    Basis,
+    check_tail,
+    count_in_words,
+    event_test,
+    exceedance_test,
+    exceedances_of,
+)
 from ._obstacles import obstacle
 from ._probabilities import are_probabilities, as_report
 from ._properties import checked_property
@@ -38,6 +45,7 @@ class CalibrationTest(Result):
     method: str
     """Behind the p-value: `"simulation"`, `"bootstrap"`, `"chi-squared"`, `"F"` or `"none"`."""
     note: str
+    """Why there is no test, or what to know of it. For a VaR or quantile, the exceedances."""
     df: int
     lags: int
     names: tuple[str, ...]
@@ -121,13 +129,14 @@ def calibration_test(
     centred = (_centred(cases.pick(column), cases.weights) for column in columns.values())
     instruments = np.column_stack([np.ones(n), *centred])
     basis = _orthonormal(instruments * cases.weights[:, None])
-    df, notes = values.shape[1] * basis.shape[1], []
+    given = cases.pick(report, events["report"]), cases.pick(outcome, events["outcome"])
+    check_tail(own, given[0])
+    df, notes = values.shape[1] * basis.shape[1], [count_in_words(own, *given)]
     if basis.shape[1] < instruments.shape[1]:
         notes.append("Covariates that are constant, or follow from others, add no moment.")
     if degrees_of_freedom(cases.effective_size, lags) < max(_LEAST_DEGREES, 3 * df) - 1e-9:
         finding = undecided(f"Too few cases for {df} moment{'s' * (df > 1)} and {lags} lags.")
     else:
-        given = cases.pick(report, events["report"]), cases.pick(outcome, events["outcome"])
         finding = _test(own, *given, values, basis, lags, resamples, np.random.default_rng(seed))
 
     moments = _products(values, instruments)

@@ -71,7 +71,9 @@ def omits_missing(nan_policy: str) -> bool:
 
 def as_floats(value: Any, name: str) -> np.ndarray:
     if isinstance(value, Forecast):
-        raise TypeError(f"`{name}` must be a bare array, got a `{type(value).__name__}` forecast.")
+        raise TypeError(
+            f"`{name}` must be a bare array, got the forecast `{type(value).__name__}`."
+        )
     return np.asarray(as_data(value, name), np.float64)
 
 

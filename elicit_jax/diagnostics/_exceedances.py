@@ -58,6 +58,27 @@ def exceedances_of(
     return None
 
 
+def check_tail(own: Property, report: np.ndarray) -> None:
+    """Another convention of sign or order would otherwise pass for a failed backtest."""
+    if type(own) is VarEs and np.all(own._sign * (report[:, 1] - report[:, 0]) > 0):
+        raise ValueError(
+            f"No `report` has its ES in the {own.tail} tail, beyond its VaR: the first is "
+            f"{report[0]}. Give (VaR, ES) in that order and in the outcome's sign, with "
+            '`VarEs(0.025)` for returns or `VarEs(0.975, "upper")` for losses.'
+        )
+
+
+def count_in_words(own: Property, report: np.ndarray, outcome: np.ndarray) -> str:
+    """The exceedances of a VaR or a single quantile, beside their expected number."""
+    if type(own) is VarEs:
+        hits, level, place = own._sign * (report[:, 0] - outcome) >= 0, own._mass, "beyond the VaR"
+    elif type(own) is Quantile and not own.report_shape:
+        hits, level, place = outcome <= report, np.ravel(own.levels)[0], "below the quantile"
+    else:
+        return ""
+    return f"Outcomes at or {place}: {hits.sum():,}, against {level * len(hits):,.1f} expected."
+
+
 def _hits(levels: Vector, gaps: Hits, basis: Basis) -> Hits:
     """At an atom, calibration needs only `P(y < q) <= level <= P(y <= q)`."""
     hits, is_tied = (gaps > 0).astype(float), gaps == 0
