@@ -173,7 +173,7 @@ def test_typed_files(run):
 
 TWO_DATES = FILES[TASKS_FILE].replace("2025-01-18", "2025-11-01")
 BROKEN = [
-    ({TASKS_FILE: None}, r"tasks\.json: cannot be read"),
+    ({TASKS_FILE: None}, r"it has no hub-config/tasks\.json"),
     ({TASKS_FILE: "{\n,"}, r"tasks\.json, row 2: not valid JSON"),
     ({TASKS_FILE: "{}"}, r"tasks\.json: the key 'rounds'"),
     ({ORACLE_FILE: None}, r"oracle-output\.csv: there is no such file"),
@@ -297,6 +297,7 @@ def test_where_and_exclude(run):
     kept = run((), "--where", "Region=1", "--where", "output_type=quantile")
     assert {key[0]: row["n"] for key, row in rows_of(kept).items()} == {"alpha": 1, "beta": 1}
     assert "Left out on request, forecasts: 4." in kept.stderr
+    assert "Chosen by --where region=1 --where output_type=quantile." in kept.stderr
     either = rows_of(run((), "--where", "disease=trend", "--where", "disease=strain"))
     assert either == rows_of(run((), "--where", "lead=")) == rows_of(run((), "--exclude", "lead=1"))
     assert len(either) == 2

@@ -57,7 +57,10 @@ class Selection:
         """Raise for a value that matched nothing, or say what was left out."""
         self._reject_unmatched(list(self._seen))
         counts = {"models": self._models_left_out, "forecasts": self._left_out}
-        return [f"Left out on request, {what}: {n:,}." for what, n in counts.items() if n]
+        notes = [f"Left out on request, {what}: {n:,}." for what, n in counts.items() if n]
+        # A published report must say which forecasts its ranking is about.
+        asked = " ".join(f"{c.option} {c.column}={c.text}" for c in self._conditions)
+        return [f"Chosen by {asked}.", *notes] if asked else notes
 
     def _keeps(self, columns: list[str]) -> pl.Expr:
         keeps = pl.lit(True)

@@ -25,8 +25,7 @@ _MOST_THREADS = 4  # each holds a model's rows, and Polars has threads of its ow
 
 def open_hub(hub: Path, options: Options, reader: Reader) -> Source:
     if not (hub / "hub-config").is_dir():
-        cause = "cannot be read: a hub is the folder that holds hub-config and model-output."
-        raise InputError(hub / "hub-config" / "tasks.json", cause)
+        raise InputError(hub, f"it has no hub-config/tasks.json. {_way_to_hub(hub)}")
     if unusable := [*options.wide, *(["unit"] if options.unit else [])]:
         raise InputError(f"--{unusable[0]}", f"it is for a single table, and {hub} is a hub.")
     tasks, ids_by_round = read_tasks(hub / "hub-config" / "tasks.json")
@@ -165,3 +164,10 @@ def _unlisted(tasks: Tasks) -> pl.Expr:
         pl.when(vocabulary.lacks(name)).then(pl.lit(f"a `{name}` that tasks.json does not list"))
         for name, vocabulary in tasks.vocabularies.items()
     ).alias(UNLISTED)
+
+
+def _way_to_hub(folder: Path) -> str:
+    for parent in folder.absolute().parents[:2]:  # of model-output, or of one model's folder
+        if (parent / "hub-config").is_dir():
+            return f"Give the whole hub, {parent}, and choose models with --where model=NAME."
+    return "A hub is the folder that holds hub-config and model-output."
