@@ -141,3 +141,21 @@ def test_bad_input_exits_with_2(run, options, cause):
     result = run(forecasts({"a": 1, "b": 1}), *options.split())
     assert (result.exit_code, result.stdout) == (2, "")
     assert cause in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "text"),
+    [
+        (["--version"], 0, "elicit_jax 0."),
+        (["compare", "-h"], 0, "Diebold-Mariano"),
+        (["compare", "forecast.nc"], 2, "not gridded files"),
+        (["compare", "hub/model-output/a"], 2, "Give the whole hub"),
+        (["compare", "."], 2, "A hub is the folder"),
+    ],
+)
+def test_first_tries_get_an_answer(arguments, status, text, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for folder in ("hub-config", "model-output/a"):
+        (tmp_path / "hub" / folder).mkdir(parents=True)
+    result = CliRunner().invoke(app, arguments)
+    assert (result.exit_code, text in result.output) == (status, True)

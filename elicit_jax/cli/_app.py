@@ -1,5 +1,6 @@
 """The commands and their options."""
 
+from importlib.metadata import version
 from typing import Annotated
 
 import typer
@@ -14,7 +15,23 @@ app = typer.Typer(
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"elicit_jax {version('elicit_jax')} (JAX {version('jax')})")
+        raise typer.Exit
+
+
+@app.callback()
+def _before_any_command(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
 
 
 app.command()(score)
@@ -51,7 +68,7 @@ def check(
 
 @app.command()
 def demo() -> None:
-    """Train a network on CRPS to forecast El Niño sea temperatures, and compare it."""
+    """Train a network on CRPS to forecast El Niño, and score it beside simple forecasts."""
     from ..demo import DESCRIPTION, compare_forecasters
 
     typer.echo(f"{DESCRIPTION}\n")

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from .._printable import printable
-from ._output import Format, fail, write_leaderboard, write_table
+from ._gridded import is_gridded
+from ._output import Format, FormatOption, fail, write_leaderboard, write_table
 from ._reading import Reading, Source, finish, read_scores, with_reading_options
 
 if TYPE_CHECKING:
@@ -28,14 +29,19 @@ def compare(
         list[str] | None, typer.Option(metavar="COLUMN", help="Split by a task id. Repeatable.")
     ] = None,
     metric: Annotated[
-        str | None, typer.Option(metavar="SCORE", help="For the output types that have it.")
+        str | None,
+        typer.Option(
+            metavar="SCORE", help="The score to test, such as wis; by default the one that ranks."
+        ),
     ] = None,
     date: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="The task id that dates a forecast.")
     ] = None,
     horizon: Annotated[
         int | None,
-        typer.Option(metavar="N", help="Dates that forecasts look ahead; by default their own."),
+        typer.Option(
+            metavar="N", help="The longest lead, in steps between dates; by default from the data."
+        ),
     ] = None,
     method: Annotated[
         str, typer.Option(metavar="cosine|hln|hac|original", help="The Diebold-Mariano variant.")
@@ -44,11 +50,14 @@ def compare(
         str, typer.Option(metavar="fdr|holm", help="How to allow for the number of pairs.")
     ] = "fdr",
     alpha: Annotated[float, typer.Option(metavar="LEVEL", help="The tests' level.")] = 0.05,
-    form: Annotated[Format, typer.Option("--format", case_sensitive=False)] = Format.TABLE,
+    form: FormatOption = Format.TABLE,
 ) -> None:
     """Say which differences between the models in a hub or a table are more than noise."""
     from .. import tables
 
+    if is_gridded(path):
+        advice = "Test the means of `elicit score --by time` with `ej.compare.diebold_mariano`."
+        fail(ValueError(f"{path}: compare is for hubs and tables, not gridded files. {advice}"))
     scored = read_scores(path, reading)
     try:
         tests = tables.compare(

@@ -6,7 +6,7 @@ import json
 import math
 import statistics
 import sys
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
 from rich import box
@@ -36,6 +36,11 @@ class Format(enum.StrEnum):
     TABLE = "table"
     CSV = "csv"
     JSON = "json"
+
+
+FormatOption = Annotated[
+    Format, typer.Option("--format", case_sensitive=False, help="The form of standard output.")
+]
 
 
 def fail(error: Exception) -> NoReturn:

@@ -40,7 +40,7 @@ Source = Annotated[
         show_default=False,
     ),
 ]
-Truth = Annotated[Path | None, _option(_OUTCOMES, "FILE", "Oracle output, or a time series.")]
+Truth = Annotated[Path | None, _option(_OUTCOMES, "FILE", "The outcomes, in a file of their own.")]
 Outcome = Annotated[str | None, _option(_OUTCOMES, "COLUMN", "The column of outcomes.")]
 AsOf = Annotated[str | None, _option(_OUTCOMES, "DATE", "Outcomes as they were known then.")]
 Where = Annotated[list[str] | None, _option(_CHOICE, "COLUMN=VALUE", "Keep these. Repeatable.")]
@@ -51,12 +51,16 @@ CommonTasks = Annotated[
 Transform = Annotated[str | None, _option(_SCORING, "log1p|sqrt", "Score on this scale.")]
 Estimator = Annotated[str | None, _option(_SCORING, "ecdf|fair", "For samples; ecdf by default.")]
 Levels = Annotated[str | None, _option(_SCORING, "L1,L2,...", "Score these quantile levels only.")]
-Coverage = Annotated[str | None, _option(_SCORING, "P1,P2,...", "Intervals; 50,95 by default.")]
+Coverage = Annotated[
+    str | None, _option(_SCORING, "P1,P2,...", "Central intervals in percent; 50,95 by default.")
+]
 SortQuantiles = Annotated[bool, _switch(_SCORING, "--sort-quantiles", "Sort crossing quantiles.")]
 CategoryOrder = Annotated[
     list[str] | None, _option(_SCORING, "LOW,...,HIGH", "Order categories, for RPS. Repeatable.")
 ]
-JointAcross = Annotated[str | None, _option(_SCORING, "COLUMNS", "What varies within one draw.")]
+JointAcross = Annotated[
+    str | None, _option(_SCORING, "COLUMNS", "Task ids that vary within a joint sample.")
+]
 Unit = Annotated[str | None, _option(_TABLES, "COLUMNS", "The columns that tell forecasts apart.")]
 Members = Annotated[str | None, _wide("Ensemble members")]
 Quantiles = Annotated[str | None, _wide("Quantiles")]

@@ -9,7 +9,7 @@ import typer
 from .._extras import MissingExtraError
 from ._gridded import GridOptions, is_gridded, refuse_for_grids, score_gridded
 from ._groups import with_options
-from ._output import Format, fail, write_leaderboard
+from ._output import Format, FormatOption, fail, write_leaderboard
 from ._reading import Reading, finish, read_scores, with_reading_options
 
 
@@ -30,16 +30,19 @@ def score(
         str | None, typer.Option(metavar="MODEL", help="Scale relative WIS by this model's.")
     ] = None,
     by: Annotated[
-        list[str] | None, typer.Option(metavar="COLUMN", help="Split by a task id. Repeatable.")
+        list[str] | None,
+        typer.Option(metavar="COLUMN", help="Split by a task id or coordinate. Repeatable."),
     ] = None,
     out: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Write each forecast's scores, as .csv or .parquet."),
+        typer.Option(
+            metavar="FILE", help="Write each forecast's scores: .csv, .parquet, or .nc for grids."
+        ),
     ] = None,
     report: Annotated[
         Path | None, typer.Option(metavar="FILE.html", help="Write a page of tables and plots.")
     ] = None,
-    form: Annotated[Format, typer.Option("--format", case_sensitive=False)] = Format.TABLE,
+    form: FormatOption = Format.TABLE,
 ) -> None:
     """Score the forecasts in a hub, a table or a gridded file, and print a leaderboard."""
     from .. import tables
