@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import elicit_jax as ej
+from elicit_jax.estimation._result import Fit
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 RNG = np.random.default_rng(0)
@@ -195,3 +196,20 @@ def test_a_number_that_a_function_reads_may_change():
     for shift in (0.0, 5.0):
         assert ej.fit(score, 0.0, NOISE).model == pytest.approx(NOISE.mean() + shift)
         assert ej.crps(ej.Ensemble([1.0]), 7.0, chain=chain) == 7 - max(1, shift)
+
+
+def test_a_fit_prints_its_estimates():
+    model, errors = (ej.Censored(ej.Normal(*own), 0.0) for own in [(1.5, 2.0), (0.1, 0.2)])
+    result = Fit(model, errors, True, 0.25, 1.0, 0.0, "")
+    assert str(result).splitlines() == [
+        "Converged. Mean loss 0.25.",
+        "base.loc: 1.5 ± 0.1",
+        "base.scale: 2 ± 0.2",
+        "lower: 0, not estimated",
+    ]
+
+
+@pytest.mark.parametrize("model", [ej.Normal, lambda x: ej.Normal(x, 1.0)])
+def test_a_model_must_hold_its_starting_values(model):
+    with pytest.raises(TypeError, match="starting values"):
+        ej.fit(ej.crps, model, [0.0, 1.0])

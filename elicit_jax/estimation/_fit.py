@@ -1,6 +1,7 @@
 """`fit`: reading its arguments, and choosing the searches to run."""
 
 import functools
+import types
 from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING, Any
 
@@ -58,6 +59,11 @@ def fit(
         )
     if any(isinstance(x, jax.core.Tracer) for x in jax.tree.leaves((model, outcome, inputs))):
         raise TypeError("`fit` cannot run under `jit`, `vmap` or `grad`. Call it in a loop.")
+    if isinstance(model, type | types.FunctionType):
+        raise TypeError(
+            "`model` must hold the starting values: a forecast such as `ej.Normal(0.0, 1.0)`, "
+            "or an equinox module with floating fields. It cannot be a class or a plain function."
+        )
     if inputs is not None and not callable(model):
         raise TypeError("`inputs` needs a `model` that is a module, which maps them to a forecast.")
     if isinstance(model, list | tuple):

@@ -40,12 +40,16 @@ class Layout:
         return jax.tree.unflatten(self.structure, [own.get(i, x) for i, x in enumerate(leaves)])  # pyright: ignore
 
 
+def name_of(path: tuple[Any, ...]) -> str:
+    return jax.tree_util.keystr(path, simple=True, separator=".") or "model"
+
+
 def lay_out(model: Any, fixed: Collection[str]) -> tuple[Layout, np.ndarray]:
     """Which leaves are estimated, and their starting values. Call it with x64 on."""
     pairs, structure = jax.tree.flatten_with_path(model)
     slots, starts, names = [], [], set()
     for position, (path, leaf) in enumerate(pairs):
-        name = jax.tree_util.keystr(path, simple=True, separator=".") or "model"
+        name = name_of(path)
         domain = _domain_at(model, path, leaf)
         own_names = {name, name.rpartition(".")[2]}
         names |= own_names

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ._free import Layout
+from ._free import Layout, name_of
 
 if TYPE_CHECKING:
     from ._minimum import Optimum
@@ -31,6 +31,24 @@ class Fit:
     mass_standard_error: float
     message: str
     """Why it has not converged, or empty."""
+
+    def __str__(self) -> str:
+        state = "Converged" if self.converged else f"Not converged. {self.message}"
+        lines = [f"{state.rstrip('.')}. Mean loss {self.mean_loss:.6g}."]
+        values, errors = (
+            jax.tree.leaves_with_path(self.model),
+            jax.tree.leaves(self.standard_errors),
+        )
+        rows = [(name_of(path), value, e) for (path, value), e in zip(values, errors, strict=True)]
+        for name, value, error in [*rows, ("mass", self.mass, self.mass_standard_error)]:
+            if eqx.is_array_like(value) and (np.any(error) or name != "mass"):
+                spread = f" ± {_shown(error)}" if np.any(error) else ", not estimated"
+                lines.append(f"{name}: {_shown(value)}{spread}")
+        return "\n".join(lines)
+
+
+def _shown(numbers: Any) -> str:
+    return np.array2string(np.asarray(numbers, float), formatter={"float": "{:.4g}".format})
 
 
 @functools.partial(jax.jit, static_argnums=0)
