@@ -1,5 +1,7 @@
 """Every family and wrapper against the definitions, through SciPy's laws and quadrature."""
 
+import gc
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -290,3 +292,25 @@ def test_masked_members_stay_out_of_a_kernel_density():
 def test_variance_of_a_count_has_a_slope_where_it_is_zero():
     assert jax.grad(lambda rate: ej.Poisson(rate).variance())(0.0) == 1
     assert jax.grad(lambda prob: ej.Binomial(5, prob).variance())(1.0) == -5
+
+
+@pytest.mark.parametrize(
+    "score",
+    [
+        lambda x: ej.crps(ej.Laplace(x, 1.0), 0.0),
+        lambda x: ej.log_score(ej.Truncated(ej.Logistic(x, 1.0), 0.0, 2.0), 1.0),
+        lambda x: ej.log_score(ej.Transformed(ej.Normal(x, 1.0), jnp.exp), 1.0),
+    ],
+    ids=["location and scale", "areas", "transformed"],
+)
+def test_programs_keep_no_tracers(score, request):
+    gc.freeze()  # the check collects garbage many times
+    request.addfinalizer(gc.unfreeze)
+    with jax.checking_leaks():
+        assert jax.eval_shape(score, 0.5).shape == ()
+
+
+def test_quadrature_at_an_outcome_whose_nodes_overflow():
+    forecast = ej.Censored(ej.Mixture(ej.Normal(np.float32([0, 2]), 1.0)), 0.0)
+    outcome = np.float32([1e30, 3e38, -1e30])
+    assert_allclose(ej.crps(forecast, outcome), np.abs(outcome), rtol=1e-6)

@@ -65,7 +65,9 @@ def test_tuned_forms_equal_the_plain_ones(n, m):
             assert_allclose(got, want, rtol=1e-5, atol=1e-6)
 
 
-@pytest.mark.parametrize("form", [_weighted_crps._network, _numpy_sort.weighted_crps])
+@pytest.mark.parametrize(
+    "form", [_weighted_crps._plain, _weighted_crps._network, _numpy_sort.weighted_crps]
+)
 def test_weighted_forms_at_the_ends_of_the_range(form):
     inf, nan = np.inf, np.nan
     cases = [

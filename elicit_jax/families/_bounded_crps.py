@@ -91,11 +91,11 @@ def has_areas(base: Any) -> bool:
 
 
 def areas_at(base: Any, z: Batch) -> Areas:
-    _, _, *shapes = base._placement()
+    kind, (_, _, *shapes) = type(base), base._placement()
     greatest = jnp.minimum(base._unit_support(*shapes)[1], FAR)
 
     def slopes(areas: Areas, z: Batch, *shapes: Batch) -> list[Areas]:
-        return [(-exp_or_zero(base._unit_log_density(z, *shapes)), -areas[0], -(areas[0] ** 2))]
+        return [(-exp_or_zero(kind._unit_log_density(z, *shapes)), -areas[0], -(areas[0] ** 2))]
 
-    areas = with_slopes(base._unit_areas, slopes)(clamp(z, 0, greatest), *shapes)
+    areas = with_slopes(kind._unit_areas, slopes)(clamp(z, 0, greatest), *shapes)
     return jax.tree.map(lambda own: jnp.where(z >= greatest, 0, own), areas)

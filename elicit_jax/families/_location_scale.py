@@ -103,11 +103,11 @@ class LocationScale(Family):
 
     @per_case
     def _crps(self, outcome: Batch) -> Batch:
-        loc, scale, *shapes = self._placement()
+        kind, (loc, scale, *shapes) = type(self), self._placement()
 
         def slopes(error: Batch, scale: Batch, *shapes: Batch) -> Pair:
-            z = clamp(standardised(error, scale), *self._unit_support(*shapes))
-            return self._unit_crps_slopes(z, *shapes)
+            z = clamp(standardised(error, scale), *kind._unit_support(*shapes))
+            return kind._unit_crps_slopes(z, *shapes)
 
         def score(error: Batch, scale: Batch, *shapes: Batch) -> Batch:
             # It is 1-homogeneous, so it is the sum of each argument times its slope (Euler).

@@ -23,11 +23,11 @@ def per_case(formula: F, *, is_huge: bool = False) -> F:
     def wrapped(family: Any, *arrays: Any, **static: Any) -> Any:
         leaves, structure = jax.tree.flatten(family)
         events = [leaf.shape[len(family.batch_shape) :] for leaf in leaves] + [()] * len(arrays)
-        given = [*leaves, *arrays]
+        given, count = [*leaves, *arrays], len(leaves)  # the program must not keep the leaves
 
         def of_arrays(*flat: Array) -> Any:
-            own = structure.unflatten(flat[: len(leaves)])
-            return formula(own, *flat[len(leaves) :], **static)
+            own = structure.unflatten(flat[:count])
+            return formula(own, *flat[count:], **static)
 
         dtype = jnp.result_type(*given)
         size = "huge" if is_huge else "long" if family.has_long_formulas else "short"

@@ -73,37 +73,33 @@ class Transformed(Family):
     def likely_outcome(self) -> Data:
         return self._forward(jnp.asarray(self.base.likely_outcome()))
 
-    def _fn(self, x: Array) -> Array:
-        return call_isolated(self.fn, x).astype(x.dtype)
-
-    def _slope(self, x: Array) -> Array:
-        return jax.jvp(self._fn, (x,), (jnp.ones_like(x),))[1]
-
     def _forward(self, x: Array) -> Array:
         """`fn`, with its limits at the infinities, and no derivative where that is not finite."""
+        fn = self.fn
 
         def value(x: Array) -> Array:
-            y, far = self._fn(x), jnp.sign(x) * _far(x)
-            limit = jnp.where(self._fn(far) == self._fn(far / 2), self._fn(far), x)
+            y, far = _apply(fn, x), jnp.sign(x) * _far(x)
+            limit = jnp.where(_apply(fn, far) == _apply(fn, far / 2), _apply(fn, far), x)
             return jnp.where(jnp.isinf(x) & jnp.isnan(y), limit, y)
 
-        return with_slopes(value, lambda _, x: [_or_zero(self._slope(x))])(x)
+        return with_slopes(value, lambda _, x: [_or_zero(_slope(fn, x))])(x)
 
     def _backward(self, y: Batch) -> Batch:
         """The greatest point of the base that maps to at most `y`."""
+        fn, inverse = self.fn, self.inverse
 
         def search(y: Batch, least: Batch, greatest: Batch) -> Batch:
-            if self.inverse is not None:
-                return call_isolated(self.inverse, y).astype(y.dtype)
+            if inverse is not None:
+                return _apply(inverse, y)
             # A function that is NaN at infinity overflows on the way there.
             least, greatest = (
-                jnp.where(jnp.isnan(self._fn(end)), jnp.sign(end) * _far(end), end)
+                jnp.where(jnp.isnan(_apply(fn, end)), jnp.sign(end) * _far(end), end)
                 for end in (least, greatest)
             )
-            return 0 - first_where(lambda x: self._fn(0 - x) <= y, -greatest, -least)
+            return 0 - first_where(lambda x: _apply(fn, 0 - x) <= y, -greatest, -least)
 
         ends = (jax.lax.stop_gradient(end + jnp.zeros_like(y)) for end in self.base._support())
-        return with_slopes(search, lambda x, *_: [_or_zero(1 / self._slope(x))])(y, *ends)
+        return with_slopes(search, lambda x, *_: [_or_zero(1 / _slope(fn, x))])(y, *ends)
 
     def _support(self) -> tuple[Any, Any]:
         least, greatest = (self._forward(self._zeros() + end) for end in self.base._support())
@@ -138,7 +134,7 @@ class Transformed(Family):
     def _log_density(self, x: Batch) -> Batch:
         behind, (least, greatest) = self._in_base(x), self._support()
         own = self.base._log_density(behind)
-        value = jnp.where(self.base._is_atom(behind), own, own - jnp.log(self._slope(behind)))
+        value = jnp.where(self.base._is_atom(behind), own, own - jnp.log(_slope(self.fn, behind)))
         slack = 4 * jnp.finfo(x.dtype).eps * jnp.abs(x)
         is_outside = (x + slack < least) | (x - slack > greatest) | (own == -jnp.inf)
         is_outside |= (x <= least) & jnp.isinf(self.base._support()[0])
@@ -157,6 +153,14 @@ class Transformed(Family):
 _behind = per_case(Transformed._in_base)
 
 
+def _apply(fn: Elementwise, x: Array) -> Array:
+    return call_isolated(fn, x).astype(x.dtype)
+
+
+def _slope(fn: Elementwise, x: Array) -> Array:
+    return jax.jvp(lambda own: _apply(fn, own), (x,), (jnp.ones_like(x),))[1]
+
+
 def _far(like: Array) -> float:
     """Its square is still finite."""
     return float(jnp.finfo(like.dtype).max) ** 0.4
@@ -170,7 +174,7 @@ def _or_zero(slope: Array) -> Array:
 def _trend(family: Transformed) -> tuple[Batch, Batch, Array]:
     """Whether `fn` falls or is flat among some quantiles of the base, as 0 or 1, and its values."""
     x = fixed_quantiles(family.base, *_CHECKED_LEVELS)
-    y, slope = family._forward(x), family._slope(x)
+    y, slope = family._forward(x), _slope(family.fn, x)
     falls = (y[1:] < y[:-1]).any(0) | ((slope < 0) | jnp.isnan(y)).any(0)
     is_flat = (slope[1:] == 0) & (slope[:-1] == 0) & (x[1:] > x[:-1])
     # A flat part is an atom, which quadrature can allow for only at an end.

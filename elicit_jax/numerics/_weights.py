@@ -6,8 +6,10 @@ from jaxtyping import Array, Bool, Float
 
 
 def normalised(weights: Float[Array, "*batch m"]) -> Float[Array, "*batch m"]:
-    # Scaled first, because the derivative of a quotient squares the total.
-    weights = weights / jax.lax.stop_gradient(weights.max(-1, keepdims=True))
+    # Scaled first, because the derivative of a quotient squares the total. XLA multiplies by the
+    # unit's reciprocal, which must not underflow.
+    unit = jnp.minimum(weights.max(-1, keepdims=True), 1 / jnp.finfo(weights.dtype).tiny)
+    weights = weights / jax.lax.stop_gradient(unit)
     return weights / weights.sum(-1, keepdims=True)
 
 

@@ -44,5 +44,5 @@ def panel_nodes(low: Array, high: Array, reach: Array, position: Array) -> tuple
         is_open_below, high - distance, jnp.where(is_open_above, low + distance, point)
     )
     slope = jnp.where(is_open_below | is_open_above, distance, inset * (1 - share))
-    is_lost = jnp.isinf(point)
+    is_lost = jnp.isinf(point) | (low == jnp.inf)  # whose point is NaN once the distance overflows
     return jnp.where(is_lost, 0, point), jnp.where(is_lost, 0, slope)

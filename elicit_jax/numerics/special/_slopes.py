@@ -15,7 +15,8 @@ def with_slopes(
     """An elementwise function with the given derivatives in its first arguments.
 
     `slopes(result, *arguments)` returns one derivative, shaped like the result, for each of those.
-    The remaining arguments are left to autodiff.
+    The remaining arguments are left to autodiff. Compiled programs keep both functions, so neither
+    may close over a tracer, nor over a forecast that holds one.
     """
     ruled = jax.custom_jvp(lambda *arguments: function(*arguments))
 
