@@ -9,7 +9,7 @@ import numpy as np
 
 from ..forecasts import Data, as_data, common_batch_shape, for_jax, shape_of
 from ._call import as_mask, is_host_call
-from ._traced import precision_of
+from ._precision import precision_of
 
 Axis = int | tuple[int, ...] | None
 

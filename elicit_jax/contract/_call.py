@@ -8,7 +8,7 @@ import numpy as np
 from jax.extend.core import find_top_trace
 
 from ..forecasts import Data, Forecast, as_data, common_batch_shape, for_jax, shape_of
-from ._formula import Formula, Program
+from ._formula import Arguments, Formula, Program
 from ._host import run_on_host
 from ._traced import run
 
@@ -82,7 +82,7 @@ def apply_to_vectors(formula: Formula, vectors: dict[str, Any], *options: Any) -
 def _dispatch(
     formula: Formula,
     options: tuple[Any, ...],
-    arguments: tuple[Any, ...],
+    arguments: Arguments,
     where: Any,
     batch: tuple[int, ...],
 ) -> Any:

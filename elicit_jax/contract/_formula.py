@@ -10,6 +10,8 @@ import numpy as np
 from ..forecasts import Data, Forecast, Requirement, shape_of
 from ..numerics import fresh_view, outside_values
 
+Arguments = tuple[Any, ...]
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Formula:
@@ -33,7 +35,7 @@ class Formula:
     """Whether `compute` itself gives a NaN score a NaN gradient. A gradient alone then need not
     compute the score."""
 
-    def batch_shapes(self, arguments: tuple[Any, ...]) -> list[tuple[int, ...]]:
+    def batch_shapes(self, arguments: Arguments) -> list[tuple[int, ...]]:
         if not self.accepts:
             return [vector.shape[:-1] for vector in arguments]
         forecast, outcome = arguments

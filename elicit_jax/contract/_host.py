@@ -23,8 +23,8 @@ from ._chunks import (
     fill,
     flattens,
 )
-from ._formula import Program
-from ._traced import Arguments, run
+from ._formula import Arguments, Program
+from ._traced import run
 from ._violations import raise_if_invalid
 
 _SMALLEST_CHUNK_BYTES = 8 << 10

@@ -5,7 +5,7 @@ import numpy as np
 
 from ..forecasts import Data, as_data, for_jax
 from ._call import is_host_call
-from ._traced import precision_of
+from ._precision import precision_of
 
 
 def latitude_weights(latitude: Data) -> Data:

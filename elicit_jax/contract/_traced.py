@@ -3,18 +3,16 @@
 import functools
 from typing import Any
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool
+from jaxtyping import Array
 
-from ..forecasts import Data, Forecast, Requirement, shape_of
+from ..forecasts import Data, Requirement, any_violation, shape_of
 from ..kernels import vectorised
 from ..numerics import nan_gradient_where
-from ._formula import Formula, Program
-
-Arguments = tuple[Any, ...]
-Mask = Bool[Array, "*batch"]
+from ._formula import Arguments, Formula, Program
+from ._masks import shield_masked, with_event_axes
+from ._precision import promote
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -42,9 +40,9 @@ def _is_one_loop(formula: Formula, arguments: Arguments, where: Any) -> bool:
 
 
 def _run(formula: Formula, options: tuple[Any, ...], arguments: Arguments, where: Any) -> Any:
-    arguments, dtype, eps = _promote(arguments)
+    arguments, dtype, eps = promote(arguments)
     if where is not None:
-        arguments = _shield_masked(formula, options, arguments, where)
+        arguments = shield_masked(formula, options, arguments, where)
 
     needs = _requirements(formula, arguments, options, eps)
     invalid = any_violation([need for need in needs if not need.gives_nan])
@@ -63,7 +61,7 @@ def _run(formula: Formula, options: tuple[Any, ...], arguments: Arguments, where
 
     def finish(value: Array) -> Array:
         def per_case(array: Any) -> Array:
-            return _with_event_axes(array, value.ndim - batch_ndim)
+            return with_event_axes(array, value.ndim - batch_ndim)
 
         value = value.astype(dtype) * jnp.where(per_case(invalid), jnp.nan, 1).astype(dtype)
         spoiled = per_case(invalid) if formula.spoils_gradients else jnp.isnan(value)
@@ -75,14 +73,8 @@ def _run(formula: Formula, options: tuple[Any, ...], arguments: Arguments, where
 
 def requirements(program: Program, option_arrays: list[Data], arguments: Arguments) -> Any:
     """Every condition that `run` checks, for naming the one that failed."""
-    arguments, _, eps = _promote(arguments)
+    arguments, _, eps = promote(arguments)
     return _requirements(program.formula, arguments, program.options(option_arrays), eps)
-
-
-def any_violation(found: list[Requirement]) -> Any:
-    """Which cases are invalid."""
-    per_case = (r.violated.any(-1) if r.per_entry else r.violated for r in found)
-    return functools.reduce(jnp.logical_or, per_case, False)
 
 
 def _requirements(
@@ -90,77 +82,3 @@ def _requirements(
 ) -> list[Requirement]:
     found = arguments[0].requirements(arguments[1], eps) if formula.accepts else []
     return found + (formula.requirements(*arguments, *options) if formula.requirements else [])
-
-
-def precision_of(tree: Any) -> Any:
-    """The widest float present and at least float32. Without any, JAX's current default."""
-    widest = max(_float_types(tree), key=lambda t: t.itemsize, default=jnp.result_type(float))
-    return widest if widest.itemsize >= 4 else jnp.dtype(jnp.float32)
-
-
-def _float_types(tree: Any) -> list[Any]:
-    types = map(jax.typeof, jax.tree.leaves(tree))
-    return [t.dtype for t in types if jnp.issubdtype(t.dtype, jnp.floating) and not t.weak_type]
-
-
-def _promote(arguments: Arguments) -> tuple[Arguments, Any, float]:
-    """The arguments in one precision, that precision, and the forecast's eps as it was given."""
-    dtype = precision_of(arguments)
-    eps = max(float(jnp.finfo(own).eps) for own in (*_float_types(arguments[0]), dtype))
-    is_mixed = dtype == jnp.float64 and jnp.float32 in _float_types(arguments)
-    arguments = jax.tree.map(lambda leaf: jnp.asarray(leaf, dtype), arguments)
-    if is_mixed and isinstance(arguments[0], Forecast):
-        arguments = arguments[0], arguments[0].snapped(arguments[1])
-    return arguments, dtype, eps
-
-
-def _with_event_axes(array: Any, count: int) -> Array:
-    return jnp.asarray(array)[(..., *[None] * count)]
-
-
-def _shield_masked(
-    formula: Formula, options: tuple[Any, ...], arguments: Arguments, where: Mask
-) -> Arguments:
-    """Keep masked data out of derivatives, where a zero cotangent times NaN would be NaN."""
-    forecast, outcome = arguments
-    if formula.stand_ins:
-        return _replace_masked(forecast, outcome, where, formula.stand_ins(*arguments, *options))
-    # The values are masked afterwards anyway, so the copy can wait until something is
-    # differentiated. That cannot be seen here when it is a parameter inside an entropy.
-    if any(isinstance(option, eqx.Module) for option in options):
-        return _replace_masked(forecast, outcome, where)
-    return _replace_masked_when_differentiated(forecast, outcome, where)
-
-
-def _replace_masked(
-    forecast: Forecast, outcome: Array, where: Mask, stand_ins: tuple[Forecast, Data] | None = None
-) -> tuple[Forecast, Array]:
-    batch = forecast.batch_shape
-    # A forecast that several cases share stays unless all of them are masked.
-    padded = (1,) * (where.ndim - len(batch)) + batch
-    shared = [axis for axis in range(-where.ndim, 0) if padded[axis] == 1]
-    used = where.any(shared, keepdims=True)[(0,) * (len(padded) - len(batch))]
-
-    def keep(mask: Mask, event_ndim: int, data: Array, stand_in: Data) -> Array:
-        stand_in = jax.lax.stop_gradient(jnp.asarray(stand_in, data.dtype))
-        return jnp.where(_with_event_axes(mask, event_ndim), data, stand_in)
-
-    forecast = jax.tree.map(
-        lambda leaf, stand_in: keep(used, leaf.ndim - len(batch), leaf, stand_in),
-        forecast,
-        stand_ins[0] if stand_ins else forecast.placeholder(),
-    )
-    likely = stand_ins[1] if stand_ins else forecast.likely_outcome()
-    return forecast, keep(where, forecast.outcome_ndim, outcome, likely)
-
-
-@jax.custom_jvp
-def _replace_masked_when_differentiated(
-    forecast: Forecast, outcome: Array, where: Mask
-) -> tuple[Forecast, Array]:
-    return forecast, _replace_masked(forecast, outcome, where)[1]
-
-
-@_replace_masked_when_differentiated.defjvp
-def _replace_masked_jvp(primals: Any, tangents: Any) -> Any:
-    return jax.jvp(lambda f, y: _replace_masked(f, y, primals[2]), primals[:2], tangents[:2])

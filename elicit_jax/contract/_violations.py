@@ -7,10 +7,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..forecasts import Data, shape_of
+from ..forecasts import Data, any_violation, shape_of
 from ..numerics import fresh_view
-from ._formula import Program
-from ._traced import Arguments, any_violation, requirements
+from ._formula import Arguments, Program
+from ._traced import requirements
 
 _BLOCK_SIZE = 1 << 18
 _SECOND = ("outcome", "level")  # the names of the argument that follows the forecast

@@ -1,7 +1,6 @@
 """What every parametric law offers its users, and the formulas that it supplies for that."""
 
 import abc
-import functools
 from typing import Any, ClassVar, Self
 
 import jax
@@ -10,7 +9,16 @@ import numpy as np
 from jaxtyping import Array, Bool, PRNGKeyArray
 
 from ..contract import Formula, score_cases
-from ..forecasts import Data, Forecast, Requirement, Shape, as_data, domains_of, shape_of
+from ..forecasts import (
+    Data,
+    Forecast,
+    Requirement,
+    Shape,
+    any_violation,
+    as_data,
+    domains_of,
+    shape_of,
+)
 from ..numerics import Batch
 from ..numerics.special import exp_or_zero, log1mexp, log_add
 from . import _integrals, _inversion
@@ -197,16 +205,6 @@ def _is_family(value: Any) -> bool:
     return isinstance(value, Family)
 
 
-def _lacks_moment(family: Family, order: int) -> list[Any]:
-    sides = family._moment_requirements(order)
-    return [
-        functools.reduce(
-            jnp.logical_or, (r.violated.any(-1) if r.per_entry else r.violated for r in side), False
-        )
-        for side in sides
-    ]
-
-
 @per_case
 def _cdf(family: Family, x: Batch) -> Batch:
     lower, upper = family._log_tails(x)
@@ -223,14 +221,14 @@ def _level_requirements(_family: Family, level: Batch) -> Needs:
 
 @per_case
 def _mean(family: Family, zero: Batch) -> Batch:
-    below, above = _lacks_moment(family, 1)
+    below, above = map(any_violation, family._moment_requirements(1))
     infinite = jnp.where(below, -jnp.inf, 0) + jnp.where(above, jnp.inf, 0)
     return jnp.where(below | above, infinite, zero - family._error_and_spread(zero)[0])
 
 
 @per_case
 def _variance(family: Family, zero: Batch) -> Batch:
-    below, above = _lacks_moment(family, 2)
+    below, above = map(any_violation, family._moment_requirements(2))
     return jnp.where(below | above, jnp.inf, family._variance(zero))
 
 

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from ..forecasts import SHARES, Data, Requirement, Shape, common_batch_shape, parameter
+from ..forecasts import SHARES, Data, Shape, common_batch_shape, parameter, total_weight_requirement
 from ..numerics import Batch, divide, times
 from ._bounded import check_base
 from ._family import Family, Needs
@@ -68,11 +68,9 @@ class Mixture(Family):
         return self.components._has_atoms
 
     def requirements(self, outcome: Array, eps: float) -> Needs:
-        total = self.weights.sum(-1)
-        is_lost = (total == 0) | (total == jnp.inf)
         own = self.components.requirements(outcome[..., None], eps)
         own = _of_components(own + super().requirements(outcome, eps))
-        return [*own, Requirement("weights", "have a positive, finite sum", is_lost, total)]
+        return [*own, total_weight_requirement(self.weights)]
 
     def _density_requirements(self) -> Needs:
         return _of_components(self.components._density_requirements())

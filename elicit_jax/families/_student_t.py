@@ -9,6 +9,7 @@ from jaxtyping import Array
 from ..forecasts import NON_NEGATIVE, POSITIVE, REAL, Data, Requirement, parameter
 from ..numerics import Batch, divide
 from ..numerics.special import (
+    LOG_ROOT_TWO_PI,
     beta_fraction,
     both_log_tails,
     exp_or_zero,
@@ -25,7 +26,7 @@ from ._per_case import Pair
 
 
 def _log_peak(df: Batch) -> Batch:
-    return log_half_step(df / 2) - math.log(2 * math.pi) / 2
+    return log_half_step(df / 2) - LOG_ROOT_TWO_PI
 
 
 def _log_fall(z: Batch, df: Batch) -> Batch:

@@ -1,4 +1,4 @@
-"""What was predicted, and the integrals that each form knows in closed form."""
+"""What was predicted, and its conditions of validity; taking in users' arrays."""
 
 from ._arrays import Data as Data
 from ._arrays import Shape as Shape
@@ -9,11 +9,10 @@ from ._arrays import shape_of as shape_of
 from ._arrays import share_batch as share_batch
 from ._arrays import spread_like as spread_like
 from ._base import Forecast as Forecast
-from ._base import Requirement as Requirement
 from ._bernoulli import Bernoulli as Bernoulli
 from ._categorical import Categorical as Categorical
-from ._categorical import ClassForecast as ClassForecast
 from ._categorical import sum_tolerance as sum_tolerance
+from ._classes import ClassForecast as ClassForecast
 from ._domains import COUNT as COUNT
 from ._domains import GIVEN as GIVEN
 from ._domains import NON_NEGATIVE as NON_NEGATIVE
@@ -29,4 +28,7 @@ from ._ensemble import Samples as Samples
 from ._ensemble import VectorEnsemble as VectorEnsemble
 from ._ensemble import omits_nan as omits_nan
 from ._quantiles import Quantiles as Quantiles
+from ._requirements import Requirement as Requirement
+from ._requirements import any_violation as any_violation
+from ._requirements import total_weight_requirement as total_weight_requirement
 from ._tabulated_cdf import TabulatedCdf as TabulatedCdf

@@ -90,7 +90,7 @@ def share_batch(parameters: Mapping[str, Data], event_ndim: int = 0) -> list[Dat
 
 def spread_like(value: Data, like: Data) -> Data:
     """`value` broadcast against `like`. Host data stays on the host, unless `like` is not."""
-    shape = jnp.broadcast_shapes(shape_of(value), like.shape)
+    shape: Any = jnp.broadcast_shapes(shape_of(value), like.shape)
     if shape == shape_of(value):
         return value
     if isinstance(value, jax.Array) or isinstance(like, jax.Array):

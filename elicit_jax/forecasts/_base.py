@@ -2,7 +2,7 @@
 
 import abc
 import functools
-from typing import ClassVar, NamedTuple, Self
+from typing import ClassVar, Self
 
 import equinox as eqx
 import jax
@@ -10,22 +10,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool
 
 from ._arrays import Data, Shape
-
-
-class Requirement(NamedTuple):
-    """A condition on the data of one argument. NaN is missing, and never violates one."""
-
-    argument: str
-    need: str
-    """Completes the sentence "`argument` must ..."."""
-    violated: Array
-    """Has the argument's batch axes, and its event axis if the condition is on single entries."""
-    values: Array | None
-    """The message quotes this, if given, at the first index where `violated` holds."""
-    per_entry: bool = False
-    """Whether `violated` has the event axis."""
-    gives_nan: bool = False
-    """Whether every score is NaN anyway where it fails, so that it is needed only to say why."""
+from ._requirements import Requirement
 
 
 class Forecast(eqx.Module):

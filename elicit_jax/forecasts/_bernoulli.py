@@ -8,9 +8,9 @@ from jaxtyping import Array
 
 from ..numerics import Batch
 from ._arrays import Data, Shape, as_data, shape_of
-from ._base import Requirement
-from ._categorical import Classes, ClassForecast
+from ._classes import Classes, ClassForecast
 from ._domains import PROBABILITY, REAL, parameter
+from ._requirements import Requirement
 
 
 class Bernoulli(ClassForecast):

@@ -1,62 +1,20 @@
 """Forecasts of one among `k` classes."""
 
-import abc
-from typing import Any, Self
+from typing import Self
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, DTypeLike, Float
+from jaxtyping import Array, DTypeLike
 
-from ..kernels import row_max, row_sum, vectorised
-from ..numerics import Batch, differs, is_heaviest, tangent_only
+from ..kernels import row_sum
+from ..numerics import Batch
 from ._arrays import Data, Shape, as_data, shape_of
-from ._base import Forecast, Requirement
+from ._classes import Classes, ClassForecast
 from ._domains import LOGITS, SHARES, parameter
-
-Classes = Float[Array, "*batch k"]
+from ._logits import log_prob_from_logits
+from ._requirements import Requirement
 
 _MOST_CLASSES = 1 << 24  # labels travel as floats, so that NaN can mark a missing one
-
-
-class ClassForecast(Forecast):
-    """A forecast whose outcomes are the class indices `0, ..., k - 1`."""
-
-    @abc.abstractmethod
-    def class_probs(self) -> Classes:
-        """The probability of each class."""
-
-    @abc.abstractmethod
-    def class_log_probs(self) -> Classes | None:
-        """Their logarithms, where the forecast is given by logits."""
-
-    @abc.abstractmethod
-    def log_prob(self, outcome: Batch) -> Batch:
-        """The log probability of the outcome, accurate also where it is nearly 0."""
-
-    @staticmethod
-    def at_outcome(per_class: Classes, outcome: Batch) -> Batch:
-        """Each case's entry for its outcome."""
-        if (
-            outcome.shape != per_class.shape[:-1]
-            and jax.typeof(outcome).sharding.mesh.explicit_axes
-        ):
-            # A look-up that broadcasts has no sharding rule.
-            is_own = ClassForecast.other_classes(per_class, outcome) == 0
-            return jnp.where(is_own, per_class + jnp.zeros_like(is_own), 0).sum(-1)
-        zeros = jnp.zeros_like(per_class[..., 0], jnp.int32)
-        index = (outcome.astype(jnp.int32) + zeros)[..., None]
-        per_class = per_class[(None,) * (index.ndim - per_class.ndim)]
-        return jnp.take_along_axis(per_class, index, axis=-1, mode="clip")[..., 0]
-
-    @staticmethod
-    def other_classes(per_class: Classes, outcome: Batch) -> Classes:
-        """0 for each case's outcome, and 1 for its other classes."""
-        return differs(jnp.arange(per_class.shape[-1], dtype=outcome.dtype), outcome[..., None])
-
-    @staticmethod
-    def label_requirement(outcome: Batch, n_classes: int) -> Requirement:
-        violated = (outcome < 0) | (outcome > n_classes - 1) | (jnp.floor(outcome) < outcome)
-        return Requirement("outcome", f"be a class from 0 to {n_classes - 1}", violated, outcome)
 
 
 class Categorical(ClassForecast):
@@ -124,10 +82,7 @@ class Categorical(ClassForecast):
         if self.logits is None:
             log_prob = jnp.log(self.at_outcome(self._given, outcome))
             return jnp.where(jnp.isnan(self._total()), jnp.nan, log_prob)
-        if outcome.size > self.logits[..., 0].size:  # one forecast for many: normalise it once
-            shifted = self.logits - row_max(self.logits)[..., None]
-            return self.at_outcome(_log_softmax_near_one(shifted), outcome)
-        return _log_prob_from_logits(self.logits, outcome)
+        return log_prob_from_logits(self.logits, outcome)
 
 
 def sum_tolerance(dtype: DTypeLike, given_eps: float = 0.0) -> float:
@@ -138,47 +93,3 @@ def sum_tolerance(dtype: DTypeLike, given_eps: float = 0.0) -> float:
 
 def _unless_negative(prob: Array, _unused: Array) -> Array:
     return prob - jnp.minimum(prob, 0) * jnp.finfo(prob.dtype).max
-
-
-def _split_at_outcome(logits: Classes, outcome: Batch) -> tuple[Batch, Batch, Batch]:
-    """The top logit and, measured from it, the outcome's and the other classes' summed powers."""
-    top = row_max(logits)
-    others = row_sum(_unless_outcome, logits, (top, outcome), range(logits.shape[-1]))
-    return top, ClassForecast.at_outcome(logits, outcome) - top, others
-
-
-def _unless_outcome(logit: Array, top: Array, outcome: Array, label: Array) -> Array:
-    return jnp.exp(logit - top) * differs(label, outcome)
-
-
-@jax.custom_jvp
-def _log_prob_from_logits(logits: Classes, outcome: Batch) -> Batch:
-    return vectorised(_log_share, *_split_at_outcome(logits, outcome)[1:])
-
-
-@_log_prob_from_logits.defjvp
-def _log_prob_from_logits_jvp(primals: tuple[Array, Array], tangents: Any) -> tuple[Batch, Batch]:
-    """The gradient in one pass. Autodiff would store the powers, and scatter the outcome's."""
-    logits, outcome = primals
-    top, own, others = _split_at_outcome(logits, outcome)
-    rate = 1 / (others + jnp.exp(own))
-    is_own = jnp.arange(logits.shape[-1], dtype=outcome.dtype) == outcome[..., None]
-    rest = jnp.exp(logits - top[..., None]) * -rate[..., None]
-    slope = jnp.where(is_own, (others * rate)[..., None], rest)
-    return vectorised(_log_share, own, others), jnp.sum(slope * tangents[0], axis=-1)
-
-
-def _log_share(own: Array, others: Array) -> Array:
-    """`log(e^own / (e^own + others))`, where `own <= 0` and the denominator is at least 1."""
-    # Taking out the leading term keeps the digits of a tiny loss, and of its gradient.
-    leads = own == 0
-    lead, lag = jnp.where(leads, own, 0), jnp.where(leads, 0, own)
-    relative = others * (1 + tangent_only(jnp.exp(-lead)))
-    return lag - jnp.log1p(jnp.where(leads, relative, others - 1 + jnp.exp(lag)))
-
-
-def _log_softmax_near_one(shifted: Classes) -> Classes:
-    terms = jnp.exp(shifted)
-    is_top = is_heaviest(shifted)
-    rest = jnp.where(is_top, 0, terms).sum(-1, keepdims=True)
-    return _log_share(shifted, jnp.where(is_top, rest, terms.sum(-1, keepdims=True) - terms))

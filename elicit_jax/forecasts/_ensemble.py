@@ -7,8 +7,9 @@ from jaxtyping import Array, Bool, Float
 
 from ..numerics import normalised
 from ._arrays import Data, Shape, as_data, shape_of, share_batch, spread_like
-from ._base import Forecast, Requirement
+from ._base import Forecast
 from ._domains import REAL, parameter
+from ._requirements import Requirement, total_weight_requirement
 
 
 class Samples(Forecast):
@@ -28,12 +29,9 @@ class Samples(Forecast):
     def requirements(self, outcome: Array, eps: float) -> list[Requirement]:
         if (weights := self.weights) is None:
             return []
-        total = weights.sum(-1)
         return [
             Requirement("weights", "not be negative", weights < 0, weights, per_entry=True),
-            Requirement(
-                "weights", "have a positive, finite sum", (total == 0) | (total == jnp.inf), total
-            ),
+            total_weight_requirement(weights),
         ]
 
     def is_missing(self, points: Array) -> Bool[Array, "..."]:
@@ -51,7 +49,7 @@ class Samples(Forecast):
         return members, weights / self.n_members if is_uniform else normalised(weights)
 
     def present(self, omit_nan: bool) -> tuple[Array, Float[Array, "*batch m"]]:
-        """The same with the weights as they were given."""
+        """The members, and the weights as they were given. An omitted member has weight 0."""
         members, weights = self.members, self.weights
         if weights is None:
             weights = jnp.ones_like(members[(..., *[0] * self.outcome_ndim)])
@@ -107,8 +105,8 @@ class VectorEnsemble(Samples):
             weights = _as_weights(weights, members.shape[-2], -1)
         if weights is not None and weights.shape != members.shape[:-1]:
             parameters = {"members": members[..., 0], "weights": weights}
-            _, weights = share_batch(parameters, event_ndim=1)
-            members = spread_like(members, weights[..., None])
+            _, spread = share_batch(parameters, event_ndim=1)
+            members, weights = spread_like(members, spread[..., None]), spread
         self.members, self.weights = members, weights
 
     @property

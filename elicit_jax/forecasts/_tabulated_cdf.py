@@ -5,7 +5,8 @@ from jaxtyping import Array, Float
 
 from ..numerics import divide, ramp
 from ._arrays import Data, Shape, as_data, shape_of, share_batch
-from ._base import Forecast, Requirement
+from ._base import Forecast
+from ._requirements import Requirement
 
 
 class TabulatedCdf(Forecast):

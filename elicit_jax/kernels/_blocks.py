@@ -1,7 +1,7 @@
 """Running a form on a few cases at a time, so that its temporaries stay small."""
 
 import functools
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
@@ -9,25 +9,6 @@ from jax import lax
 from jaxtyping import Array
 
 from ._row_kernel import Form
-
-_OWN_ARGUMENTS = 4  # members, outcome, weights and factor; the others are shared by all cases
-
-
-def in_blocks(form: Form, most_cases: int | None) -> Form:
-    """Let a form of a sum over pairs, written for one short batch axis, take any batch."""
-
-    def blocked(*arrays: Array, **static: Hashable) -> Sequence[Array]:
-        batch = arrays[0].shape[:-2]
-        own = [a.reshape(-1, *a.shape[len(batch) :]) for a in arrays[:_OWN_ARGUMENTS]]
-
-        def on_block(*block: Array) -> Sequence[Array]:
-            return form(*block, *arrays[_OWN_ARGUMENTS:], **static)
-
-        fits = most_cases is None or len(own[0]) <= most_cases
-        outputs = on_block(*own) if fits else block_by_block(on_block, most_cases or 1, own)
-        return [out.reshape(batch + out.shape[1:]) for out in outputs]
-
-    return blocked
 
 
 def block_by_block(form: Form, size: int, arrays: Sequence[Array]) -> Sequence[Array]:

@@ -1,12 +1,12 @@
 """The energy, Gaussian and variogram scores of vector members: the choice of form."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 from jaxtyping import Array, Float
 
 from . import _gram, _plain_pairs, _ring
-from ._blocks import in_blocks
+from ._blocks import block_by_block
 from ._plain import PerRow, Rows
 from ._plain_pairs import Bandwidth, Members, Point
 from ._row_kernel import Form, Target
@@ -15,6 +15,24 @@ from ._smooth_kernel import SmoothKernel
 _LONGEST_SHORT_VECTOR = 16
 _MOST_GRAM_MEMBERS = 1024
 _GRAM_BLOCK_SIZE = {"cpu": 1 << 16, "cuda": 1 << 26}  # numbers in the members and their products
+_OWN_ARGUMENTS = 4  # members, outcome, weights and factor; the others are shared by all cases
+
+
+def _in_blocks(form: Form, most_cases: int | None) -> Form:
+    """Let a form of a sum over pairs, written for one short batch axis, take any batch."""
+
+    def blocked(*arrays: Array, **static: Hashable) -> Sequence[Array]:
+        batch = arrays[0].shape[:-2]
+        own = [a.reshape(-1, *a.shape[len(batch) :]) for a in arrays[:_OWN_ARGUMENTS]]
+
+        def on_block(*block: Array) -> Sequence[Array]:
+            return form(*block, *arrays[_OWN_ARGUMENTS:], **static)
+
+        fits = most_cases is None or len(own[0]) <= most_cases
+        outputs = on_block(*own) if fits else block_by_block(on_block, most_cases or 1, own)
+        return [out.reshape(batch + out.shape[1:]) for out in outputs]
+
+    return blocked
 
 
 def _radial_form(target: Target, with_gradient: bool) -> Form | None:
@@ -27,13 +45,15 @@ def _radial_form(target: Target, with_gradient: bool) -> Form | None:
         plain = _radial.plain_with_gradient if with_gradient else _plain_radial
         careful = ring if on_cpu else plain
         gram = functools.partial(_gram.radial, with_gradient=with_gradient, careful=careful)
-        return in_blocks(gram, max(1, _GRAM_BLOCK_SIZE[target.platform] // (m * (m + d))))
+        return _in_blocks(gram, max(1, _GRAM_BLOCK_SIZE[target.platform] // (m * (m + d))))
     if on_cpu:
-        return in_blocks(ring, _ring.cases_per_block(m, d))
+        return _in_blocks(ring, _ring.cases_per_block(m, d))
     if target.takes_triton and d <= _LONGEST_SHORT_VECTOR:
         from . import _triton_pairs
 
-        return in_blocks(functools.partial(_triton_pairs.radial, with_gradient=with_gradient), None)
+        return _in_blocks(
+            functools.partial(_triton_pairs.radial, with_gradient=with_gradient), None
+        )
     return None
 
 
@@ -46,12 +66,12 @@ def _variogram_form(target: Target, with_gradient: bool) -> Form | None:
         return None
     if target.platform == "cpu" and target.local:
         form = functools.partial(_ring.variogram, with_gradient=with_gradient)
-        return in_blocks(form, _ring.cases_per_block(*target.event))
+        return _in_blocks(form, _ring.cases_per_block(*target.event))
     if target.takes_triton:
         from . import _triton_pairs
 
         form = functools.partial(_triton_pairs.variogram, with_gradient=with_gradient)
-        return in_blocks(form, None)
+        return _in_blocks(form, None)
     return None
 
 

@@ -1,4 +1,4 @@
-"""Sums and maxima over a short last axis, which XLA's CPU reduction does slowly."""
+"""Sums, running sums and maxima over a short last axis, which XLA's CPU forms do slowly."""
 
 import functools
 from collections.abc import Callable, Sequence
