@@ -1,13 +1,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --no-compile --editable
+PYTEST := $(BIN)/pytest -n auto --maxprocesses 8 --dist worksteal
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-all lint bench
 
 demo: .venv/.core
 	$(BIN)/elicit demo
 
 test: .venv/.dev
-	$(BIN)/pytest -n auto --maxprocesses 8 --dist worksteal
+	$(PYTEST) -m "not exhaustive"
+
+test-all: .venv/.dev
+	$(PYTEST)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -20,9 +25,9 @@ bench: .venv/.bench
 
 .venv/.core: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --editable .
+	$(INSTALL) .
 	touch $@
 
 .venv/.dev .venv/.bench: .venv/.%: .venv/.core
-	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	$(INSTALL) ".[$*]"
 	touch $@

@@ -4,4 +4,5 @@ import lazy_loader
 
 # The public names are listed in `__init__.pyi`. Each loads on first use, with only what it needs.
 __getattr__, __dir__, _names = lazy_loader.attach_stub(__name__, __file__)
-__all__ = [name for name in _names if name != "xarray"]  # that one needs an extra
+# `import *` must work without the extras.
+__all__ = [n for n in _names if n != "xarray"]  # pyright: ignore[reportUnsupportedDunderAll]

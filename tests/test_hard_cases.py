@@ -50,7 +50,12 @@ def prepare(case):
 
 @cases(lambda case: "value" in case)
 @pytest.mark.parametrize(
-    "mode", ["numpy", "eager", pytest.param("jit", marks=pytest.mark.optimised)]
+    "mode",
+    [
+        "numpy",
+        pytest.param("eager", marks=pytest.mark.exhaustive),
+        pytest.param("jit", marks=pytest.mark.optimised),
+    ],
 )
 def test_value(case, mode):
     arrays, score = prepare(case)
@@ -66,7 +71,12 @@ def test_value(case, mode):
 
 @cases(lambda case: "grad" in case or "grad_finite" in case)
 @pytest.mark.parametrize(
-    "wrap", [lambda f: f, pytest.param(jax.jit, marks=pytest.mark.optimised)], ids=["eager", "jit"]
+    "wrap",
+    [
+        pytest.param(lambda f: f, marks=pytest.mark.exhaustive),
+        pytest.param(jax.jit, marks=pytest.mark.optimised),
+    ],
+    ids=["eager", "jit"],
 )
 def test_gradient(case, wrap):
     arrays, score = prepare(case)

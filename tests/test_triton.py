@@ -66,7 +66,7 @@ def test_kernel_equals_the_plain_form(m, tmp_path):
 
 
 @pytest.mark.parametrize("with_slope", [False, True])
-@pytest.mark.parametrize("m", [50, 1000])
+@pytest.mark.parametrize("m", [50, pytest.param(1000, marks=pytest.mark.exhaustive)])
 def test_kernel_compiles_for_sm_90(m, with_slope, compiles):
     from elicit_jax.kernels._triton import crps_kernel, launch_plan
 
