@@ -39,7 +39,7 @@ GROUPS = (
 )
 _QUICK_CALLS = ("jit", "grad", "numpy", "small numpy")
 _PACKAGES = ("jax", "numpy", "scoringrules", "numba", "properscoring", "scores", "optax")
-_PACKAGES += ("xskillscore", "model-diagnostics", "arch", "triton")
+_PACKAGES += ("xskillscore", "model-diagnostics", "arch", "triton", "jax-triton")
 
 Texts = list[str] | None
 
@@ -54,18 +54,19 @@ def _machine() -> dict[str, object]:
     }
 
 
-def _built_in(plan: Plan, only: list[str], quick: bool) -> Iterator[Iterator[Row]]:
-    def is_chosen(group: str, name: str) -> bool:
-        return not only or any(text in f"{group}: {name}" for text in only)
+def is_chosen(group: str, name: str, only: Texts) -> bool:
+    return not only or any(text in f"{group}: {name}" for text in only)
 
+
+def _built_in(plan: Plan, only: list[str], quick: bool) -> Iterator[Iterator[Row]]:
     for group in GROUPS:
         module = importlib.import_module(f".{group}", __package__)
         rng = np.random.default_rng(plan.seed)
         for work in module.workloads(rng) if hasattr(module, "workloads") else ():
-            if is_chosen(group, work.name) and (work.quick or only or not quick):
+            if is_chosen(group, work.name, only) and (work.quick or only or not quick):
                 yield measure_workload(work, plan)
         for job in module.jobs(plan.scale) if hasattr(module, "jobs") else ():
-            if is_chosen(group, job.name) and (only or not quick):
+            if is_chosen(group, job.name, only) and (only or not quick):
                 yield measure_job(job, plan)
 
 
@@ -79,6 +80,23 @@ def _write(rows: list[Row], machine: dict[str, object], out: Path) -> None:
         from .plot import draw
 
         draw(rows, heading, out / "results.png")
+
+
+def report(measured: Iterator[Row], seed: int, out: Path) -> None:
+    """Print the rows as they come, write the files, and exit with 1 if results disagree."""
+    print(results.details([]))
+    rows = []
+    try:
+        for row in measured:
+            print(results.detail(row), flush=True)
+            rows.append(row)
+    finally:  # an interrupted run keeps what it has
+        _write(rows, _machine() | {"seed": seed}, out)
+    print(f"\n{results.summary(rows)}\n\nThe results are in {out}.")
+    disputed = [row for row in rows if row.disagreeing]
+    for row in disputed:
+        typer.echo(f"{row.work} ({row.call}) differs from {row.disagreeing}", err=True)
+    raise typer.Exit(1 if disputed else 0)
 
 
 def main(
@@ -105,20 +123,7 @@ def main(
     chosen += [measure_job(start_up.command(hub), plan)] if hub else []
     if not chosen:
         raise typer.BadParameter(f"--only matches nothing. The groups are {', '.join(GROUPS)}.")
-
-    print(results.details([]))
-    rows = []
-    try:
-        for row in (row for measured in chosen for row in measured):
-            print(results.detail(row), flush=True)
-            rows.append(row)
-    finally:  # an interrupted run keeps what it has
-        _write(rows, _machine() | {"seed": seed}, out)
-    print(f"\n{results.summary(rows)}\n\nThe results are in {out}.")
-    disputed = [row for row in rows if row.disagreeing]
-    for row in disputed:
-        typer.echo(f"{row.work} ({row.call}) differs from {row.disagreeing}", err=True)
-    raise typer.Exit(1 if disputed else 0)
+    report((row for measured in chosen for row in measured), seed, out)
 
 
 if __name__ == "__main__":

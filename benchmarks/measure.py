@@ -66,7 +66,8 @@ def measure_workload(workload: Workload, plan: Plan) -> Iterator[Row]:
             rivals = {
                 peer.name: of_peer(peer, call._replace(interface=interface))
                 for peer in workload.peers
-                if (interface := _peer_interface(workload, peer, call.interface))
+                if (on_cpu or peer.traced)  # a CPU is no match for a GPU
+                and (interface := _peer_interface(workload, peer, call.interface))
             }
             floor = None if call.small else floor_ms(call.float64)
         target = (workload.targets if on_cpu else workload.gpu_targets).get(name)

@@ -15,6 +15,11 @@ import numpy as np
 
 _SECONDS_PER_TIMING = 0.15
 _MOST_CALLS = 1000
+_QUEUED_CALLS = 10
+_QUEUES = 5
+
+turn: contextlib.AbstractContextManager = contextlib.nullcontext()
+"""Held while the GPU is in use. Processes that share one put a lock here."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,6 +32,8 @@ class Timing:
 
 def timed(call: Callable[..., Any], *arguments: Any) -> Timing:
     """The first call, which compiles, and the fastest of those that fit the time allowed."""
+    if jax.default_backend() != "cpu" and hasattr(call, "lower"):
+        return _timed_on_gpu(call, arguments)
 
     def once() -> tuple[Any, float]:
         start = time.perf_counter()
@@ -43,8 +50,6 @@ def timed(call: Callable[..., Any], *arguments: Any) -> Timing:
         times.append(once()[1])
         if len(times) == _MOST_CALLS:
             break
-    if jax.default_backend() != "cpu" and hasattr(call, "lower"):
-        peak = _on_device_mb(call, arguments)
     return Timing(result, 1e3 * first, 1e3 * min(times), peak)
 
 
@@ -64,6 +69,24 @@ def _peak_resident_mb() -> float:
     return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1.024e-3
 
 
-def _on_device_mb(jitted: Any, arguments: tuple[Any, ...]) -> float:
-    planned = jitted.lower(*arguments).compile().memory_analysis()
-    return (planned.temp_size_in_bytes + planned.output_size_in_bytes) / 1e6
+def _timed_on_gpu(jitted: Any, arguments: tuple[Any, ...]) -> Timing:
+    """Calls are queued, as in training. Waiting for each would take longer than many of them do."""
+
+    def queued(calls: int) -> float:
+        start = time.perf_counter()
+        for _ in range(calls - 1):
+            compiled(*arguments)
+        jax.block_until_ready(compiled(*arguments))
+        return (time.perf_counter() - start) / calls
+
+    start = time.perf_counter()
+    compiled = jitted.lower(*arguments).compile()
+    compiling = time.perf_counter() - start
+    with turn:
+        first, second = queued(1), queued(1)
+        calls = min(_QUEUED_CALLS, int(_SECONDS_PER_TIMING / _QUEUES / second))
+        best = min(queued(calls) for _ in range(_QUEUES)) if calls else second
+        result = jax.block_until_ready(compiled(*arguments))
+    planned = compiled.memory_analysis()
+    peak = (planned.temp_size_in_bytes + planned.output_size_in_bytes) / 1e6
+    return Timing(jax.device_get(result), 1e3 * (compiling + first), 1e3 * best, peak)

@@ -124,7 +124,7 @@ def lowered(m, platform):
 
 
 def test_choice_of_form(monkeypatch):
-    monkeypatch.setattr(_row_kernel.importlib.util, "find_spec", lambda name: None)
+    monkeypatch.setenv("ELICIT_JAX_XLA_ONLY", "1")
     for m, platform, form in [
         (64, "cpu", "stablehlo.minimum"),
         (65, "cpu", "callback"),

@@ -2,7 +2,7 @@
 
 Usage: TRITON_INTERPRET=1 python triton_interpreter.py CALLS.pickle RESULTS.pickle
 
-A call is a form of `_triton_pairs` or "crps", with its arrays and its options.
+A call is a form of `_triton_pairs` or `_triton_rows`, with its arrays and its options.
 """
 
 import pickle
@@ -13,27 +13,28 @@ import numpy as np
 import triton.language as tl
 from triton.runtime.interpreter import TensorHandle
 
-from elicit_jax.kernels import _triton, _triton_pairs
+from elicit_jax.kernels import _triton, _triton_pairs, _triton_rows
 
 
 def pointer(array):
-    kind = tl.pointer_type(tl.float32)
+    kind = tl.pointer_type(getattr(tl, array.dtype.name))
     return tl.tensor(TensorHandle(np.array([array.ctypes.data], np.uint64), kind), kind)
 
 
-def launch(kernel, arrays, shapes, grid, constants):
-    inputs = [np.array(array, "f", order="C") for array in arrays]
+def launch(kernel, arrays, shapes, programs, warps, constants):
+    inputs = [np.array(array, order="C") for array in arrays]
     # More room than the kernel may write to, to show that it does not.
-    outputs = [np.full((shape[0] + 1, *shape[1:]), 7, "f") for shape in shapes]
+    outputs = [np.full((shape[0] + 1, *shape[1:]), 7, inputs[0].dtype) for shape in shapes]
     with np.errstate(all="ignore"):
-        kernel[grid](*map(pointer, inputs + outputs), **constants)
+        kernel[(programs,)](*map(pointer, inputs + outputs), **constants)
     assert all((output[-1] == 7).all() for output in outputs)
     return [output[:-1] for output in outputs]
 
 
 _triton.launch = launch
 FORMS = {
-    "crps": _triton._launch,
+    "crps": _triton_rows.crps,
+    "tail_masses": _triton_rows.tail_masses,
     "radial": _triton_pairs.radial,
     "variogram": _triton_pairs.variogram,
 }

@@ -17,15 +17,13 @@ from typing import Any, Literal
 import jax
 import jax.numpy as jnp
 from jax._src import dispatch
-from jax.experimental.custom_partitioning import custom_partitioning
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
-from jax.sharding import NamedSharding, PartitionSpec
 from jaxtyping import Array
 
 from ..numerics import Shape, aligned
+from . import _sharding
 from ._blocks import block_by_block
-from ._row_kernel import sees_one_device
 
 Size = Literal["short", "long", "huge"]
 """A short formula is one fused loop. A huge one bounds its own memory, and is compiled once for all
@@ -45,10 +43,10 @@ class _Body:
     events_out: tuple[Shape, ...]
     size: Size
 
-    def __call__(self, zeros: Array, *arrays: Array) -> Sequence[Array]:
+    def __call__(self, zeros: Array, *arrays: Array, on_cpu: bool = False) -> Sequence[Array]:
         n, function = zeros.size, functools.partial(_inside, self.function)
         fits = self.size != "long" or not isinstance(n, int) or n <= _BLOCK
-        if fits or jax.default_backend() != "cpu":
+        if fits or not on_cpu:
             return function(*arrays)
         # XLA stores many temporaries of a long formula. Those of a block stay in cache, and its
         # length divides among the threads.
@@ -101,46 +99,19 @@ def _batch(arrays: Sequence[Array], axes: Sequence[int | None], *, body: _Body) 
 
 
 def _lower(context: Any, *operands: Any, body: _Body) -> Any:
-    zeros, module = context.avals_in[0], context.module_context
-    if zeros.sharding.mesh.are_all_axes_explicit:
-        form = _per_shard(body, zeros.sharding)
-    elif sees_one_device(module.axis_context) or module.lowering_parameters.for_export:
-        form = body
-    else:
-        form = _partitioned(body)
-    return mlir.lower_fun(lambda *arrays: form(*arrays), multiple_results=True)(context, *operands)
+    module, ndims = context.module_context, [0, *map(len, body.events_in)]
+    form = functools.partial(body, on_cpu=tuple(module.platforms) == ("cpu",))
+    if context.avals_in[0].sharding.mesh.are_all_axes_explicit:
+        return _sharding.lower_per_shard(form, context, operands, ndims)
+    if _sharding.sees_one_device(context) or module.lowering_parameters.for_export:
+        return _sharding.lower(form, context, operands)
+    return _sharding.lower_partitioned(form, context, operands, ndims)
 
 
 batching.primitive_batchers[_primitive] = _batch
 mlir.register_lowering(_primitive, _lower)
-# `custom_partitioning` needs the devices, which JAX passes only to the primitives listed here.
+# JAX then tells it the mesh, even where that is not in its arguments' types.
 dispatch.prim_requires_devices_during_lowering.add(_primitive)
-
-
-def _per_shard(body: _Body, sharding: NamedSharding) -> Callable[..., Any]:
-    spec = sharding.spec
-    return jax.shard_map(body, mesh=sharding.mesh, in_specs=spec, out_specs=spec, check_vma=False)
-
-
-def _partitioned(body: _Body) -> Callable[..., Any]:
-    """For Auto axes, where only the compiler knows the sharding."""
-
-    def function(*arrays: Array) -> tuple[Array, ...]:
-        return tuple(body(*arrays))
-
-    def partition(mesh: Any, arguments: Any, results: Any) -> Any:
-        sharding = NamedSharding(mesh, PartitionSpec(*arguments[0].sharding.spec))
-        return mesh, function, (sharding,) * len(results), (sharding,) * len(arguments)
-
-    def axes(prefix: str, events: Sequence[Shape]) -> list[list[str]]:
-        return [[f"{prefix}{i}_{j}" for j in range(len(e))] for i, e in enumerate(events)]
-
-    sides = axes("i", ((), *body.events_in)), axes("o", body.events_out)
-    rule = " -> ".join(", ".join(" ".join(["...", *own]) for own in side) for side in sides)
-    whole = tuple(name for side in sides for own in side for name in own)
-    partitioned = custom_partitioning(function)
-    partitioned.def_partition(partition, sharding_rule=rule, need_replication_factors=whole)
-    return partitioned
 
 
 def _jvp(primals: Sequence[Array], tangents: Sequence[Any], *, body: _Body) -> Any:

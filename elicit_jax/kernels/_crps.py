@@ -12,37 +12,38 @@ from jaxtyping import Array
 from ..numerics import jvp_of_moving
 from . import _numpy_sort, _plain, _unrolled
 from ._plain import PerRow, Rows
-from ._row_kernel import Form, RowKernel, Target, split_for_threads
+from ._row_kernel import Form, RowKernel, Target, split_for_threads, suits_triton_sort
 from ._row_sum import row_sum
 
 # Longer networks outgrow the registers, and then XLA's limit on one fusion.
 _LONGEST_NETWORK = {"cpu": 64, "cuda": 32}
-_LONGEST_TRITON_ROW = 1024
+_LONGEST_NETWORK_BESIDE_TRITON = {False: 32, True: 16}  # by whether the slope is wanted
 _LARGEST_SMALL_CALL = 1 << 14
 
 
-def _network(target: Target) -> Form | None:
+def _network(target: Target, omit_nan: bool = False) -> Form | None:
     if target.width > _LONGEST_NETWORK.get(target.platform, 0):
         return None
+    network = functools.partial(_unrolled.crps, omit_nan=omit_nan)
     if target.platform == "cpu" and target.local:
-        return split_for_threads(_unrolled.crps, _plain.crps)
-    return _unrolled.crps
+        return split_for_threads(network, _omitting(_plain.crps) if omit_nan else _plain.crps)
+    return network
 
 
-def _long_row_form(target: Target, *, with_slope: bool) -> Form | None:
-    if not target.local:
-        return None
-    if target.platform == "cpu":
-        return _numpy_sort.crps_and_slope if with_slope else _numpy_sort.crps
-    if target.takes_triton and target.width <= _LONGEST_TRITON_ROW:
-        from . import _triton
-
-        return _triton.crps_and_slope if with_slope else _triton.crps
-    return None
+def _sorts_in_numpy(target: Target) -> bool:
+    return target.platform == "cpu" and target.local
 
 
 def _value_form(target: Target) -> Form | None:
-    return _network(target) or _long_row_form(target, with_slope=False)
+    return _network(target) or (_numpy_sort.crps if _sorts_in_numpy(target) else None)
+
+
+def _in_triton(target: Target, with_slope: bool = False, omit_nan: bool = False) -> Form | None:
+    if not suits_triton_sort(target, _LONGEST_NETWORK_BESIDE_TRITON[with_slope]):
+        return None
+    from ._triton_rows import crps
+
+    return functools.partial(crps, with_slope=with_slope, omit_nan=omit_nan)
 
 
 def _omitting(form: Callable[..., Any]) -> Callable[..., Any]:
@@ -53,16 +54,13 @@ def _omitting(form: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _omitting_form(target: Target) -> Form:
-    if target.platform == "cpu" and target.local and target.width <= _LONGEST_NETWORK["cpu"]:
-        network = functools.partial(_unrolled.crps, omit_nan=True)
-        return split_for_threads(network, _omitting(_plain.crps))
-    return _omitting(_value_form(target) or _plain.crps)
+    return _network(target, omit_nan=True) or _omitting(_value_form(target) or _plain.crps)
 
 
 def _slope_form(target: Target) -> Form | None:
     network = _network(target)
     if network is None:
-        return _long_row_form(target, with_slope=True)
+        return _numpy_sort.crps_and_slope if _sorts_in_numpy(target) else None
     return lambda *arrays: [*network(*arrays), _unrolled.crps_slope(*arrays)]
 
 
@@ -72,6 +70,7 @@ _value_kernel = RowKernel(
     outputs_like=(1,),
     plain=_plain.crps,
     tuned=_value_form,
+    triton=_in_triton,
 )
 _omitting_kernel = RowKernel(
     "ensemble_crps_omitting",
@@ -79,6 +78,7 @@ _omitting_kernel = RowKernel(
     outputs_like=(1,),
     plain=_omitting(_plain.crps),
     tuned=_omitting_form,
+    triton=functools.partial(_in_triton, omit_nan=True),
 )
 _slope_kernel = RowKernel(
     "ensemble_crps_and_slope",
@@ -86,6 +86,7 @@ _slope_kernel = RowKernel(
     outputs_like=(1, 0),
     plain=_plain.crps_and_slope,
     tuned=_slope_form,
+    triton=functools.partial(_in_triton, with_slope=True),
 )
 
 
@@ -160,7 +161,7 @@ def ensemble_crps_in_numpy(
     m = members.shape[-1]
     if members.size > _LARGEST_SMALL_CALL:
         flattens_freely = members.ndim <= 2 or members.flags.c_contiguous
-        if m <= _LONGEST_NETWORK["cpu"] or jax.default_backend() != "cpu" or not flattens_freely:
+        if m <= _LONGEST_NETWORK["cpu"] or not flattens_freely:
             return None
     flat = members.reshape(-1, m), outcome.reshape(-1)
     value = _numpy_sort.crps_of_host_arrays(*flat, *_base_and_step(m, fairness))

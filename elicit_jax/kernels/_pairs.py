@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Hashable, Sequence
 
+import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from . import _gram, _plain_pairs, _ring
@@ -46,15 +47,15 @@ def _radial_form(target: Target, with_gradient: bool) -> Form | None:
         careful = ring if on_cpu else plain
         gram = functools.partial(_gram.radial, with_gradient=with_gradient, careful=careful)
         return _in_blocks(gram, max(1, _GRAM_BLOCK_SIZE[target.platform] // (m * (m + d))))
-    if on_cpu:
-        return _in_blocks(ring, _ring.cases_per_block(m, d))
-    if target.takes_triton and d <= _LONGEST_SHORT_VECTOR:
-        from . import _triton_pairs
+    return _in_blocks(ring, _ring.cases_per_block(m, d)) if on_cpu else None
 
-        return _in_blocks(
-            functools.partial(_triton_pairs.radial, with_gradient=with_gradient), None
-        )
-    return None
+
+def _radial_in_triton(target: Target, with_gradient: bool) -> Form | None:
+    if target.dtype != jnp.float32 or target.width > _LONGEST_SHORT_VECTOR:
+        return None
+    from ._triton_pairs import radial
+
+    return _in_blocks(functools.partial(radial, with_gradient=with_gradient), None)
 
 
 def _plain_radial(*arrays: Array) -> Sequence[Array]:
@@ -62,25 +63,35 @@ def _plain_radial(*arrays: Array) -> Sequence[Array]:
 
 
 def _variogram_form(target: Target, with_gradient: bool) -> Form | None:
-    if target.width == 1:  # no pair of coordinates would carry a missing value into the score
+    # With one coordinate, no pair would carry a missing value into the score.
+    if target.width == 1 or target.platform != "cpu" or not target.local:
         return None
-    if target.platform == "cpu" and target.local:
-        form = functools.partial(_ring.variogram, with_gradient=with_gradient)
-        return _in_blocks(form, _ring.cases_per_block(*target.event))
-    if target.takes_triton:
-        from . import _triton_pairs
+    form = functools.partial(_ring.variogram, with_gradient=with_gradient)
+    return _in_blocks(form, _ring.cases_per_block(*target.event))
 
-        form = functools.partial(_triton_pairs.variogram, with_gradient=with_gradient)
-        return _in_blocks(form, None)
-    return None
+
+def _variogram_in_triton(target: Target, with_gradient: bool) -> Form | None:
+    if target.width == 1 or target.dtype != jnp.float32:
+        return None
+    from ._triton_pairs import variogram
+
+    return _in_blocks(functools.partial(variogram, with_gradient=with_gradient), None)
 
 
 _EVENT_NDIMS = (2, 1, 1, 0)
 _radial = SmoothKernel(
-    "radial_score", event_ndims=_EVENT_NDIMS, plain=_plain_pairs.radial, tuned=_radial_form
+    "radial_score",
+    event_ndims=_EVENT_NDIMS,
+    plain=_plain_pairs.radial,
+    tuned=_radial_form,
+    triton=_radial_in_triton,
 )
 _variogram = SmoothKernel(
-    "variogram_score", event_ndims=_EVENT_NDIMS, plain=_plain_pairs.variogram, tuned=_variogram_form
+    "variogram_score",
+    event_ndims=_EVENT_NDIMS,
+    plain=_plain_pairs.variogram,
+    tuned=_variogram_form,
+    triton=_variogram_in_triton,
 )
 
 

@@ -10,7 +10,7 @@ from jaxtyping import Array
 
 from . import _numpy_sort, _plain, _unrolled
 from ._plain import Rows
-from ._row_kernel import Form, RowKernel, Target
+from ._row_kernel import Form, RowKernel, Target, suits_triton_sort
 
 _LONGEST_COUNTED_ROW = 32
 
@@ -21,8 +21,21 @@ def _form(target: Target) -> Form | None:
     return _numpy_sort.tail_masses if target.platform == "cpu" and target.local else None
 
 
+def _in_triton(target: Target) -> Form | None:
+    if target.dtype != jnp.float32 or not suits_triton_sort(target, 16):
+        return None
+    from ._triton_rows import tail_masses
+
+    return tail_masses
+
+
 _kernel = RowKernel(
-    "tail_masses", event_ndims=(1, 1), outputs_like=(1, 1), plain=_plain.tail_masses, tuned=_form
+    "tail_masses",
+    event_ndims=(1, 1),
+    outputs_like=(1, 1),
+    plain=_plain.tail_masses,
+    tuned=_form,
+    triton=_in_triton,
 )
 
 

@@ -6,7 +6,6 @@ program is sharded. Both are known at lowering, so the choice is made there.
 
 import dataclasses
 import functools
-import importlib.util
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
@@ -14,13 +13,12 @@ import jax
 import jax.numpy as jnp
 from jax.extend.core import Primitive
 from jax.interpreters import batching, mlir
-from jax.sharding import NamedSharding, PartitionSpec
 from jaxtyping import Array
 
 from ..numerics import aligned
+from . import _sharding, _triton
+from ._sharding import Form
 from ._threads import in_even_parts
-
-Form = Callable[..., Sequence[Array]]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,19 +37,15 @@ class Target:
         """Length of the rows."""
         return self.event[-1]
 
-    @property
-    def takes_triton(self) -> bool:
-        suits = self.platform == "cuda" and self.local and self.dtype == jnp.float32
-        return suits and importlib.util.find_spec("jax_triton") is not None
-
 
 class RowKernel:
     """A function that treats each row of a batch alone.
 
     Argument `i` has the batch axes and then `event_ndims[i]` of its own; any further arguments are
     shared by all rows. Output `i` has the type of argument `outputs_like[i]`. `plain` runs
-    anywhere; `tuned(target)` returns a faster form, or `None`. Keyword arguments are static, and
-    reach the form.
+    anywhere; `tuned(target)` returns a faster form, or `None`. `triton(target)` does so for an
+    NVIDIA GPU, and its form comes first once it has proved itself there. Keyword arguments are
+    static, and reach the form.
     """
 
     def __init__(
@@ -62,9 +56,10 @@ class RowKernel:
         outputs_like: tuple[int, ...],
         plain: Form,
         tuned: Callable[[Target], Form | None],
+        triton: Callable[[Target], Form | None] | None = None,
     ) -> None:
-        self._event_ndims, self._outputs_like = event_ndims, outputs_like
-        self._plain, self._tuned = plain, tuned
+        self._event_ndims = event_ndims
+        self._plain, self._tuned, self._triton = plain, tuned, triton
         self.primitive = Primitive(name)
         self.primitive.multiple_results = True
         self.primitive.def_impl(plain)
@@ -91,37 +86,36 @@ class RowKernel:
         return outputs, [0] * len(outputs)
 
     def _lower(self, context: Any, *operands: Any, **static: Hashable) -> Any:
-        rows, module = context.avals_in[0], context.module_context
+        rows, module, ndims = context.avals_in[0], context.module_context, self._event_ndims
+        local = _sharding.sees_one_device(context)
+        target = Target(module.platforms[0], rows.shape[-ndims[0] :], rows.dtype, local)
         # Exported programs must run elsewhere, perhaps at other sizes.
         if module.lowering_parameters.for_export or rows.size == 0:
             form = self._plain
         elif rows.sharding.mesh.are_all_axes_explicit:
-            form = functools.partial(self._per_shard, rows.sharding)
-        else:
-            local = sees_one_device(module.axis_context)
-            event = rows.shape[-self._event_ndims[0] :]
-            target = Target(module.platforms[0], event, rows.dtype, local)
+            again = functools.partial(self.primitive.bind, **static)
+            return _sharding.lower_per_shard(again, context, operands, ndims)
+        elif not (form := self._triton_form(context, target, static)):
             form = self._tuned(target) or self._plain
-        lower = mlir.lower_fun(functools.partial(form, **static), multiple_results=True)
-        return lower(context, *operands)
+        elif not local:
+            form = functools.partial(form, **static)
+            return _sharding.lower_partitioned(form, context, operands, ndims)
+        return _sharding.lower(functools.partial(form, **static), context, operands)
 
-    def _per_shard(self, sharding: NamedSharding, *arrays: Array, **static: Hashable) -> Any:
-        n = len(self._event_ndims)
-        specs = [PartitionSpec(*tuple(sharding.spec)[: a.ndim]) for a in arrays[:n]]
-        specs += [PartitionSpec()] * len(arrays[n:])
-        return jax.shard_map(
-            lambda *shards: tuple(self.primitive.bind(*shards, **static)),
-            mesh=sharding.mesh,
-            in_specs=tuple(specs),
-            out_specs=tuple(specs[i] for i in self._outputs_like),
-            check_vma=False,
-        )(*arrays)
+    def _triton_form(self, context: Any, target: Target, static: dict[str, Any]) -> Form | None:
+        suits = target.platform == "cuda" and (target.local or _sharding.has_auto_mesh(context))
+        if not (self._triton and suits and _triton.is_wanted()):
+            return None
+        shapes, count = [a.shape for a in context.avals_in], len(self._event_ndims)
+        batch_ndim = len(shapes[0]) - len(target.event)
+        events, shared = tuple(s[batch_ndim:] for s in shapes[:count]), tuple(shapes[count:])
+        target, options = dataclasses.replace(target, local=True), tuple(static.items())
+        return _triton.proved_form(self._triton, self._plain, target, events, shared, options)
 
 
-def sees_one_device(axis_context: Any) -> bool:
-    if hasattr(axis_context, "manual_axes"):  # inside `shard_map`
-        return set(axis_context.manual_axes) == set(axis_context.mesh.axis_names)
-    return getattr(axis_context, "num_devices", 1) == 1
+def suits_triton_sort(target: Target, shorter: int) -> bool:
+    """Whether rows are longer than `shorter`, and fit in the registers of one block of threads."""
+    return shorter < target.width and target.width * target.dtype.itemsize <= 32 << 10
 
 
 def on_flat_rows(form: Form) -> Form:

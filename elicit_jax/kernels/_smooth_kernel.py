@@ -18,9 +18,9 @@ Static = tuple[tuple[str, Hashable], ...]
 class SmoothKernel:
     """A differentiable function of each case. The arguments are those of a `RowKernel`.
 
-    The last argument that is not shared has no event axes. `tuned(target, with_gradient)` gives a
-    form that returns the value and, if asked, its gradient in each argument that is not shared.
-    All other derivatives are taken of `plain`, which returns the value alone.
+    The last argument that is not shared has no event axes. `tuned` and `triton` take a target and
+    `with_gradient`. Their forms return the value and, if asked, its gradient in each argument that
+    is not shared. All other derivatives are taken of `plain`, which returns the value alone.
     """
 
     def __init__(
@@ -30,6 +30,7 @@ class SmoothKernel:
         event_ndims: tuple[int, ...],
         plain: Callable[..., Array],
         tuned: Callable[[Target, bool], Form | None],
+        triton: Callable[[Target, bool], Form | None],
     ) -> None:
         self.plain, self._event_ndims = plain, event_ndims
         n = len(event_ndims)
@@ -39,6 +40,7 @@ class SmoothKernel:
             outputs_like=(n - 1,),
             plain=lambda *arrays, **static: [plain(*arrays, **static)],
             tuned=lambda target: tuned(target, False),
+            triton=lambda target: triton(target, False),
         )
         both = RowKernel(
             f"{name}_and_gradient",
@@ -46,6 +48,7 @@ class SmoothKernel:
             outputs_like=(n - 1, *range(n)),
             plain=self.plain_with_gradient,
             tuned=lambda target: tuned(target, True),
+            triton=lambda target: triton(target, True),
         )
         self._align = value.align
         self._value = _with_rule(value, self._value_jvp)

@@ -1,106 +1,127 @@
-# Triton's types describe its compiler, not the kernel as Python reads it.
-# pyright: reportArgumentType=false, reportOperatorIssue=false, reportGeneralTypeIssues=false
-# pyright: reportMissingImports=false
-"""GPU forms for rows too long for a fused network: each warp sorts a few rows in registers."""
+"""Launching Triton kernels, once they have proved themselves on the device.
 
+Triton, jax-triton, JAX and the CUDA toolkit are released apart, and some of their versions do not
+work together. No user should find that out from a failed or a wrong training step.
+"""
+
+import functools
 import inspect
-from collections.abc import Sequence
+import math
+import os
+import threading
+import warnings
+from collections.abc import Callable, Hashable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
-import triton
-import triton.language as tl
+import numpy as np
 from jaxtyping import Array
 
-from ._row_kernel import on_flat_rows
+from .._extras import needs_extra
+from ._sharding import Form
 
-_ELEMENTS_PER_WARP = 256
+SWITCH = "ELICIT_JAX_XLA_ONLY"
 
+_MOST_TRIAL_CASES = 67  # several programs, of which the last is not full
+_MOST_TRIAL_NUMBERS = 1 << 18
+_TOLERANCE = 1e-3  # of an output's largest entry
 
-@triton.jit
-def crps_kernel(
-    members_ptr: tl.tensor,
-    outcome_ptr: tl.tensor,
-    base_ptr: tl.tensor,
-    step_ptr: tl.tensor,
-    value_ptr: tl.tensor,
-    slope_ptr: tl.tensor,
-    n: tl.constexpr,
-    m: tl.constexpr,
-    log_width: tl.constexpr,
-    rows: tl.constexpr,
-    with_slope: tl.constexpr,
-) -> None:
-    # 64-bit offsets, for arrays of more than 2^31 elements.
-    row = tl.program_id(0).to(tl.int64) * rows + tl.arange(0, rows)
-    column = tl.arange(0, 1 << log_width)[None, :]
-    offset = row[:, None] * m + column
-    live = (row < n)[:, None] & (column < m)
-    members = tl.load(members_ptr + offset, live, float("inf"))  # padding sorts last
-    outcome = tl.load(outcome_ptr + row, row < n, 0.0)[:, None]
-    base = tl.load(base_ptr + row, row < n, 0.0)
-    step = tl.load(step_ptr + row, row < n, 0.0)
-
-    # Taken before the sort, which may lose a NaN.
-    distance = tl.sum(tl.where(live, tl.abs(members - outcome), 0.0), 1)
-    ordered = tl.sort(members, dim=1)
-    errors = ordered - outcome
-    terms = errors * tl.where(errors > 0, m - 1 - column, -column)
-    ranked = tl.sum(tl.where(live, terms, 0.0), 1)
-    value = tl.where(distance == float("inf"), distance, base * distance + step * ranked)
-    tl.store(value_ptr + row, value, row < n)
-
-    if with_slope:
-        # Binary searches for the first and last sorted place that holds each member's value.
-        first = tl.zeros(members.shape, tl.int32)
-        last = tl.zeros(members.shape, tl.int32)
-        for level in tl.static_range(log_width):
-            jump = 1 << (log_width - 1 - level)
-            first += tl.where(tl.gather(ordered, first + (jump - 1), 1) < members, jump, 0)
-            last += tl.where(tl.gather(ordered, last + jump, 1) <= members, jump, 0)
-        signed_rank = first + tl.minimum(last, m - 1) - (m - 1)
-        side = (members > outcome).to(tl.int32) - (members < outcome).to(tl.int32)
-        slope = base[:, None] * side + (step / 2)[:, None] * (side * (m - 1) - signed_rank)
-        tl.store(slope_ptr + offset, slope, live)
-
-
-def launch_plan(n: int, m: int, with_slope: bool) -> tuple[tuple[int], dict[str, int]]:
-    """The grid and the compile-time constants of `crps_kernel`."""
-    log_width = (m - 1).bit_length()
-    rows = max(1, _ELEMENTS_PER_WARP >> log_width)
-    constants = {"n": n, "m": m, "log_width": log_width, "rows": rows, "with_slope": with_slope}
-    return (-(-n // rows),), constants
+_has_failed = threading.Event()
 
 
 def launch(
     kernel: Any,
-    arrays: Sequence[Array],
+    arrays: Sequence[Any],
     shapes: Sequence[tuple[int, ...]],
-    grid: tuple[int],
+    programs: int,
+    warps: int,
     constants: dict[str, Any],
 ) -> list[Array]:
-    """Run a kernel with one warp for each program. `shapes` are those of its outputs."""
-    from jax_triton import triton_call  # importing it needs a GPU; checking the kernel does not
+    """Run a kernel. Its outputs have these shapes, and the type of the first array."""
+    from jax_triton import triton_call  # pyright: ignore[reportMissingImports]
 
     outputs = [jax.ShapeDtypeStruct(shape, arrays[0].dtype) for shape in shapes]
-    # jax-triton 0.4 renamed this keyword, and does not install on Python 3.11.
-    keyword = "out_type" if "out_type" in inspect.signature(triton_call).parameters else "out_shape"
+    # Triton 3.9 warns unless it is told whether to fuse a product with a sum. jax-triton 0.4 takes
+    # that under another keyword, renamed that of the outputs, and does not install on Python 3.11.
+    options = {"enable_fp_fusion": True}
+    if "out_type" in inspect.signature(triton_call).parameters:
+        options = {"out_type": outputs, "backend_options": options}
+    else:
+        options = {"out_shape": outputs, **options}
     return triton_call(
-        *arrays, kernel=kernel, grid=grid, num_warps=1, **{keyword: outputs}, **constants
+        *arrays, kernel=kernel, grid=(programs,), num_warps=warps, **options, **constants
     )
 
 
-def _launch(members: Array, outcome: Array, base: Array, step: Array, with_slope: bool) -> list:
-    plan = launch_plan(members.shape[0], members.shape[1], with_slope)
-    shapes = (outcome.shape, members.shape if with_slope else (1,))
-    return launch(crps_kernel, (members, outcome, base, step), shapes, *plan)
+def is_wanted() -> bool:
+    return os.environ.get(SWITCH, "0") in ("", "0") and not _has_failed.is_set()
 
 
-@on_flat_rows
-def crps(*arrays: Array) -> list[Array]:
-    return _launch(*arrays, with_slope=False)[:1]
+@functools.lru_cache(maxsize=1024)
+def proved_form(
+    choose: Callable[[Any], Form | None],
+    plain: Form,
+    target: Hashable,
+    events: tuple[tuple[int, ...], ...],
+    shared: tuple[tuple[int, ...], ...],
+    static: tuple[tuple[str, Hashable], ...],
+) -> Form | None:
+    """`choose(target)`, if on the GPU it gives what `plain` does for arrays of these shapes.
+
+    `events` are the shapes of one case, and `shared` those of the arguments that all cases share.
+    """
+    if not (gpus := [d for d in jax.local_devices() if d.platform == "gpu"]):
+        return None  # lowering for another machine
+    try:
+        with needs_extra("cuda"):
+            form = choose(target)
+            if form is not None:
+                forms = [functools.partial(own, **dict(static)) for own in (form, plain)]
+                arrays = _trial_arrays(events, shared, target.dtype)  # pyright: ignore[reportAttributeAccessIssue]
+                # A new thread is outside the caller's transforms, mesh and debugging options.
+                with ThreadPoolExecutor(1) as thread:
+                    thread.submit(_compare, *forms, arrays, gpus[0]).result()
+    except Exception as error:
+        _give_up(error)
+        return None
+    return form
 
 
-@on_flat_rows
-def crps_and_slope(*arrays: Array) -> list[Array]:
-    return _launch(*arrays, with_slope=True)
+def _trial_arrays(
+    events: Sequence[tuple[int, ...]], shared: Sequence[tuple[int, ...]], dtype: Any
+) -> list[np.ndarray]:
+    """Positive numbers with ties, whose rows sum to 1: valid as members, outcomes and weights."""
+    rng = np.random.default_rng(0)
+    cases = min(_MOST_TRIAL_CASES, 2 + _MOST_TRIAL_NUMBERS // math.prod(events[0]))
+
+    def draw(event: tuple[int, ...]) -> np.ndarray:
+        numbers = rng.integers(1, 1000, (cases, *event))
+        if len(event) == 1:
+            return numbers / numbers.sum(-1, keepdims=True)
+        return numbers / (500 * events[0][-1])
+
+    arrays = [*map(draw, events), *(rng.uniform(0.5, 1, shape) for shape in shared)]
+    return [array.astype(dtype) for array in arrays]
+
+
+def _compare(form: Form, plain: Form, arrays: list[np.ndarray], device: Any) -> None:
+    with jax.enable_x64(arrays[0].dtype == np.float64):
+        on_device = jax.device_put(arrays, device)
+        results = [jax.device_get(jax.jit(own)(*on_device)) for own in (form, plain)]
+    for got, want in zip(*results, strict=True):
+        gap, size = np.abs(got - want).max(), np.abs(want).max()
+        if not gap <= _TOLERANCE * size:
+            raise ArithmeticError(f"Results of size {size:.3g} were off by {gap:.3g}.")
+
+
+def _give_up(error: Exception) -> None:
+    """What stops one kernel mostly stops all, so none is tried again."""
+    _has_failed.set()
+    warnings.warn(
+        "elicit_jax cannot use its Triton kernels here, and takes XLA's slower forms on the GPU. "
+        f"Set {SWITCH}=1 to choose those without this warning.\n"
+        f"{type(error).__name__}: {error}",
+        RuntimeWarning,
+        stacklevel=1,
+    )

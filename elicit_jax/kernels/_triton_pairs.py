@@ -214,7 +214,7 @@ def variogram_kernel(
             h *= tl.where(2 * shift == d, 1.0, 2.0)
         observed, observed_slope = _powers_and_slopes(outcome_ptr + case * d, own, other, order)
         origin = observed
-        if fair:
+        if fair or with_gradient:
             origin, _ = _powers_and_slopes(anchor_ptr + case * d, own, other, order)
 
         mean = tl.zeros((shifts, tile), tl.float32)
@@ -267,9 +267,9 @@ def _run(
     **constants: Any,
 ) -> list[Array]:
     if constants["with_gradient"]:
-        return _triton.launch(kernel, arrays, shapes, (programs,), constants)
+        return _triton.launch(kernel, arrays, shapes, programs, 1, constants)
     unused = [(1,)] * len(shapes[1:])
-    return _triton.launch(kernel, arrays, [shapes[0], *unused], (programs,), constants)[:1]
+    return _triton.launch(kernel, arrays, [shapes[0], *unused], programs, 1, constants)[:1]
 
 
 def radial(
@@ -304,7 +304,7 @@ def variogram(
     n, m, d = members.shape
     tile, last_shift = _tile(d, _LARGEST_TILE), d - 1 if with_gradient else d // 2
     tiles = -(-d // tile)
-    anchor = heaviest_member(members, weights) if fair else outcome
+    anchor = heaviest_member(members, weights) if fair or with_gradient else outcome
     shared = factor if pair_weights is None else pair_weights  # any pointer does, if it is not read
     value, *gradients = _run(
         variogram_kernel,
