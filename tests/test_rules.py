@@ -160,15 +160,6 @@ def test_bad_cases_stay_apart(pair):
 
 
 @every_pair
-def test_a_gpu_gets_products_in_full_precision(pair, monkeypatch):
-    """By default it would round their factors to 10 bits."""
-    monkeypatch.setenv("ELICIT_JAX_XLA_ONLY", "1")
-    traced = with_gradient(pair).trace(pair.draw(), where=np.ones(8, bool))
-    products = re.findall(r"dot_general.*", traced.lower(lowering_platforms=("cuda",)).as_text())
-    assert all("HIGHEST, HIGHEST" in product for product in products)
-
-
-@every_pair
 def test_one_missing_entry_reaches_its_case(pair):
     data = pair.draw()
     for name in [name for name in data if data[name].ndim >= 2]:

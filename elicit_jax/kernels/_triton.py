@@ -71,7 +71,7 @@ def proved_form(
 
     `events` are the shapes of one case, and `shared` those of the arguments that all cases share.
     """
-    if not (gpus := [d for d in jax.local_devices() if d.platform == "gpu"]):
+    if (gpu := _first_gpu()) is None:
         return None  # lowering for another machine
     try:
         with needs_extra("cuda"):
@@ -81,11 +81,15 @@ def proved_form(
                 arrays = _trial_arrays(events, shared, target.dtype)  # pyright: ignore[reportAttributeAccessIssue]
                 # A new thread is outside the caller's transforms, mesh and debugging options.
                 with ThreadPoolExecutor(1) as thread:
-                    thread.submit(_compare, *forms, arrays, gpus[0]).result()
+                    thread.submit(_compare, *forms, arrays, gpu).result()
     except Exception as error:
         _give_up(error)
         return None
     return form
+
+
+def _first_gpu() -> Any:
+    return next((device for device in jax.local_devices() if device.platform == "gpu"), None)
 
 
 def _trial_arrays(
