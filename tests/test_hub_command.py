@@ -481,7 +481,7 @@ def test_levels_widened_from_float32_are_the_same_levels(run):
 
 def test_a_report_names_files_without_their_local_folders(run, tmp_path):
     pytest.importorskip("jinja2")
-    (tmp_path / "truth.csv").write_text("origin,disease,oracle_value\n2025-01-11,cases,3\n")
+    (tmp_path / "truth.csv").write_text("region,disease,oracle_value\n01,cases,3\nXX,cases,3\n")
     changes = {
         ALPHA_FILE: ALPHA.replace(",NA,1,", ",XX,1,").replace("c,4", "c,NA"),
         "model-output/beta/2.csv": BETA,

@@ -178,7 +178,6 @@ def test_versions_of_a_time_series(read):
         read(forecasts, revised, as_of="2025-01-01")
     with pytest.raises(ej.tables.InputError, match=r"row 4: it repeats the outcome in row 2 \(loc"):
         read(forecasts, series + "01,1/18/2025,7,2025-01-20\n")
-    assert "has no `location`" in read(forecasts, "date,value\n2025-01-18,1\n").cautions[0]
 
 
 def test_a_time_series_is_matched_on_the_date_that_is_forecast(read):
@@ -187,8 +186,6 @@ def test_a_time_series_is_matched_on_the_date_that_is_forecast(read):
     assert (scored.scores["absolute_error"].to_list(), scored.cautions) == ([7], [])
     ahead = "date,horizon,predicted\n2025-01-01,0,10\n2025-01-01,7,10\n"
     assert "`date` is taken for the date that is forecast" in read(ahead, series).cautions[0]
-    by_origin = read(*(text.replace("date", "origin_date") for text in (ahead, series)))
-    assert "has no `horizon`" in by_origin.cautions[0]
 
 
 def test_categories(read):

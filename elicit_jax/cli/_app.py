@@ -1,16 +1,31 @@
 """The commands and their options."""
 
 from importlib.metadata import version
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from ._check import CheckError, Kind, check_target
 from ._compare import compare
-from ._output import fail, write_table
+from ._output import fail, system_errors_as_messages, write_table
 from ._score import score
 
+
+class _Commands(TyperGroup):
+    """Typer's own handling lies around these two steps, and would exit with status 1."""
+
+    def make_context(self, *arguments: Any, **options: Any) -> Any:
+        with system_errors_as_messages():
+            return super().make_context(*arguments, **options)
+
+    def invoke(self, ctx: Any) -> Any:
+        with system_errors_as_messages():
+            return super().invoke(ctx)
+
+
 app = typer.Typer(
+    cls=_Commands,
     help="Score probabilistic forecasts, and find losses for statistics.",
     no_args_is_help=True,
     add_completion=False,

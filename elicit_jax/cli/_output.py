@@ -1,11 +1,14 @@
 """Rows as a terminal table, CSV or JSON. Text from users' files stays text in each."""
 
+import contextlib
 import csv
 import enum
+import io
 import json
 import math
 import statistics
 import sys
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
@@ -27,8 +30,6 @@ _SHORT_TITLES = {
     "underprediction": "under",
     "absolute_error": "abs. err.",
     "squared_error": "sq. err.",
-    "relative_wis": "rel. wis",
-    "scaled_relative_wis": "scaled",
 }
 
 
@@ -43,9 +44,27 @@ FormatOption = Annotated[
 ]
 
 
-def fail(error: Exception) -> NoReturn:
-    typer.echo(f"error: {printable(str(error))}", err=True)
+def fail(error: Exception | str) -> NoReturn:
+    with contextlib.suppress(OSError):  # the status must be right even if this disk is full too
+        typer.echo(f"error: {printable(str(error))}", err=True)
     raise typer.Exit(2)
+
+
+@contextlib.contextmanager
+def system_errors_as_messages() -> Iterator[None]:
+    """For a bad path, a full disk or a lack of memory, wherever it is met."""
+    try:
+        try:
+            yield
+        finally:
+            sys.stdout.flush()
+    except BrokenPipeError:
+        raise typer.Exit(141) from None  # quietly, as other commands end under `| head`
+    except OSError as error:
+        place = "" if error.filename is None else f"{error.filename}: "
+        fail(f"{place}{error.strerror or error}.")
+    except MemoryError:
+        fail("there is not enough memory.")
 
 
 def write_leaderboard(board: "pl.DataFrame", form: Format) -> None:
@@ -61,8 +80,9 @@ def write_leaderboard(board: "pl.DataFrame", form: Format) -> None:
         ]
         print(json.dumps(rows, indent=2, allow_nan=False))
     elif form is Format.CSV:
-        writer = csv.writer(sys.stdout, lineterminator="\n")
+        writer = csv.writer(text := io.StringIO(), lineterminator="\n")
         writer.writerows(map(csv_cell, row) for row in [board.columns, *board.rows()])
+        typer.echo(text.getvalue().encode(), nl=False)  # UTF-8 holds every name
     else:
         sections = [name for name in keys if name != "model"]
         for values, part in board.group_by(sections, maintain_order=True):
@@ -78,16 +98,23 @@ def write_table(title: str, rows: list[Row]) -> None:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for name, first in rows[0].items():
         side = "left" if isinstance(first, str) else "right"
-        table.add_column(
-            Text(printable(_SHORT_TITLES.get(name, name).replace("coverage_", "cov. "))),
-            justify=side,
-        )
+        table.add_column(Text(printable(_short_title(name))), justify=side)
     columns = [_table_column([row[name] for row in rows]) for name in rows[0]]
     for cells in zip(*columns, strict=True):
         table.add_row(*map(Text, cells))
     # Wide enough for any table: fitting a narrow terminal would cut digits off.
     console = Console(width=1000)
-    console.print(Text(printable(title), style="bold"), table)
+    with console.capture() as captured:  # Rich would answer a closed pipe with status 1
+        console.print(Text(printable(title), style="bold"), table)
+    print(captured.get(), end="")
+
+
+def _short_title(name: str) -> str:
+    if name.startswith("scaled_relative_"):
+        return "scaled"
+    if name.startswith("relative_"):
+        return f"rel. {_short_title(name.removeprefix('relative_'))}"
+    return _SHORT_TITLES.get(name, name).replace("coverage_", "cov. ")
 
 
 def _table_column(cells: list[Any]) -> list[str]:
@@ -104,9 +131,9 @@ def _table_column(cells: list[Any]) -> list[str]:
 
 
 def csv_cell(cell: Any) -> Any:
-    from ..tables import without_formula
+    from ..tables import csv_text
 
-    return printable(without_formula(cell)) if isinstance(cell, str) else cell
+    return csv_text(cell) if isinstance(cell, str) else cell
 
 
 def _json_cell(cell: Any) -> Any:

@@ -18,6 +18,11 @@ Reading = dict[str, Any]
 """Keywords of `tables.score_forecasts`."""
 
 _OUTCOMES, _CHOICE, _SCORING, _TABLES = "Outcomes", "Choice of forecasts", "Scoring", "Tables"
+# These take items between commas. Given twice, they add up: the last alone would drop the rest.
+_LISTS = (
+    *("levels", "coverage", "joint_across", "unit"),
+    *("members", "quantiles", "categories", "points", "probabilities"),
+)
 
 
 def _option(panel: str, metavar: str, text: str) -> Any:
@@ -40,7 +45,7 @@ Source = Annotated[
         show_default=False,
     ),
 ]
-Truth = Annotated[Path | None, _option(_OUTCOMES, "FILE", "The outcomes, in a file of their own.")]
+Truth = Annotated[list[Path] | None, _option(_OUTCOMES, "FILE", "A file of outcomes. Repeatable.")]
 Outcome = Annotated[str | None, _option(_OUTCOMES, "COLUMN", "The column of outcomes.")]
 AsOf = Annotated[str | None, _option(_OUTCOMES, "DATE", "Outcomes as they were known then.")]
 Where = Annotated[list[str] | None, _option(_CHOICE, "COLUMN=VALUE", "Keep these. Repeatable.")]
@@ -50,23 +55,28 @@ CommonTasks = Annotated[
 ]
 Transform = Annotated[str | None, _option(_SCORING, "log1p|sqrt", "Score on this scale.")]
 Estimator = Annotated[str | None, _option(_SCORING, "ecdf|fair", "For samples; ecdf by default.")]
-Levels = Annotated[str | None, _option(_SCORING, "L1,L2,...", "Score these quantile levels only.")]
+Levels = Annotated[
+    list[str] | None, _option(_SCORING, "L1,L2,...", "Score these quantile levels only.")
+]
 Coverage = Annotated[
-    str | None, _option(_SCORING, "P1,P2,...", "Central intervals in percent; 50,95 by default.")
+    list[str] | None,
+    _option(_SCORING, "P1,P2,...", "Central intervals in percent; 50,95 by default."),
 ]
 SortQuantiles = Annotated[bool, _switch(_SCORING, "--sort-quantiles", "Sort crossing quantiles.")]
 CategoryOrder = Annotated[
     list[str] | None, _option(_SCORING, "LOW,...,HIGH", "Order categories, for RPS. Repeatable.")
 ]
 JointAcross = Annotated[
-    str | None, _option(_SCORING, "COLUMNS", "Task ids that vary within a joint sample.")
+    list[str] | None, _option(_SCORING, "COLUMNS", "Task ids that vary within a joint sample.")
 ]
-Unit = Annotated[str | None, _option(_TABLES, "COLUMNS", "The columns that tell forecasts apart.")]
-Members = Annotated[str | None, _wide("Ensemble members")]
-Quantiles = Annotated[str | None, _wide("Quantiles")]
-Categories = Annotated[str | None, _wide("Probabilities of categories")]
-Points = Annotated[str | None, _wide("Point forecasts, one for each model")]
-Probabilities = Annotated[str | None, _wide("Probabilities of an event, one for each model")]
+Unit = Annotated[
+    list[str] | None, _option(_TABLES, "COLUMNS", "The columns that tell forecasts apart.")
+]
+Members = Annotated[list[str] | None, _wide("Ensemble members")]
+Quantiles = Annotated[list[str] | None, _wide("Quantiles")]
+Categories = Annotated[list[str] | None, _wide("Probabilities of categories")]
+Points = Annotated[list[str] | None, _wide("Point forecasts, one for each model")]
+Probabilities = Annotated[list[str] | None, _wide("Probabilities of an event, one for each model")]
 
 
 def _reading(
@@ -93,20 +103,21 @@ def _reading(
 ) -> Reading:
     given = dict(locals())
     orders = [[name.strip() for name in order.split(",")] for order in category_order or ()]
-    return {**given, "category_order": orders}
+    lists = {name: ",".join(given[name]) for name in _LISTS if given[name]}
+    return {**given, **lists, "category_order": orders}
 
 
 with_reading_options = with_options("reading", _reading)
 
 
-def read_scores(path: Path, reading: Reading) -> "ScoredHub":
+def read_scores(path: Path, reading: Reading, baseline: str | None = None) -> "ScoredHub":
     """The scored forecasts, or an exit with status 2."""
     from .. import tables
 
     try:
         with warnings.catch_warnings(), Console(stderr=True).status("Scoring"):
             warnings.simplefilter("ignore", tables.SkippedFileWarning)  # `finish` names them
-            return tables.score_forecasts(path, **reading)
+            return tables.score_forecasts(path, baseline=baseline, **reading)
     except tables.InputError as error:
         fail(error)
 

@@ -27,7 +27,7 @@ def score(
     reading: Reading,
     grid: GridOptions,
     baseline: Annotated[
-        str | None, typer.Option(metavar="MODEL", help="Scale relative WIS by this model's.")
+        str | None, typer.Option(metavar="MODEL", help="Scale relative skill by this model's.")
     ] = None,
     by: Annotated[
         list[str] | None,
@@ -49,18 +49,22 @@ def score(
 
     if is_gridded(path):
         refuse_for_grids(baseline=baseline, report=report)
-        return score_gridded(path, reading, grid, by or [], out, form)
+        truth, *others = reading["truth"] or [None]
+        if others:
+            fail("a gridded forecast takes one --truth. Merge the files, or score each alone.")
+        return score_gridded(path, {**reading, "truth": truth}, grid, by or [], out, form)
     grid.refuse_for_tables()
     page = None
     try:
+        inputs = tables.inputs_of(path, tables.Options(**reading))
         if out is not None:
-            tables.check_destination(out, path, reading["truth"])
+            tables.check_destination(out, inputs)
         if report is not None:  # before the work, so that a missing extra or a bad name costs none
             from ..report import check_name, write_report
 
-            check_name(report)
+            check_name(report, inputs)
             page = functools.partial(write_report, path=report, baseline=baseline)
-        scored = read_scores(path, reading)
+        scored = read_scores(path, reading, baseline)
         board = tables.leaderboard(scored, baseline=baseline, by=by or ())
         if page is not None:  # first, so that its failure leaves --out as it was
             page(scored)

@@ -8,12 +8,13 @@ import polars as pl
 
 from .._extras import needs_extra
 from .._output_files import unfit_as_output, written_whole
+from .._printable import without_controls
 from ..tables import InputError, ScoredHub
 from ..tables._panels import Panel, panels
 from ._calibration import coverage_curves, reliability_curves
 from ._heat_maps import SHADES, pairwise, split_by
 from ._standings import score_parts, standings
-from ._text import count, name_of, number, visible
+from ._text import count, name_of, number
 
 with needs_extra("plot"):
     import jinja2
@@ -29,10 +30,11 @@ def write_report(
     - `scored`: from `tables.score_forecasts`.
     - `baseline`: a model, by whose relative skill the others' is divided.
 
-    Raises `tables.InputError` for an unknown baseline, or a file that cannot be written.
+    Raises `tables.InputError` for an unknown baseline, or a file that cannot be written or is among
+    the input.
     """
     path = Path(path)
-    check_name(path)
+    check_name(path, scored.inputs)
     page = _render(scored, baseline)
     try:
         with written_whole(path) as temporary:
@@ -41,9 +43,9 @@ def write_report(
         raise InputError(path, f"cannot be written: {error.strerror or error}.") from error
 
 
-def check_name(path: Path) -> None:
+def check_name(path: Path, inputs: list[Path]) -> None:
     # Any other name could be that of the user's data.
-    if cause := unfit_as_output(path, (".html", ".htm")):
+    if cause := unfit_as_output(path, (".html", ".htm"), inputs):
         raise InputError(path, cause)
 
 
@@ -55,7 +57,9 @@ def _render(scored: ScoredHub, baseline: str | None) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(number=number, visible=visible, name=name_of, count_of=count)
+    environment.filters.update(
+        number=number, visible=without_controls, name=name_of, count_of=count
+    )
     largest_first = sorted(panels(scored, baseline=baseline), key=lambda p: -p.board["n"].sum())
     sections = [_section(scored, panel, baseline) for panel in largest_first]
     return environment.get_template("page.html").render(

@@ -1,7 +1,6 @@
 """Numbers and names as the page shows them."""
 
 import math
-import unicodedata
 
 _NAMES = {
     "wis": "WIS",
@@ -30,13 +29,3 @@ def number(value: float | None) -> str:
 
 def count(n: int, noun: str) -> str:
     return f"{n:,} {noun}{'s' * (n != 1)}"
-
-
-def visible(text: object) -> str:
-    """With control characters written out, and those that would reorder the text around them."""
-    return "".join(ascii(c)[1:-1] if _is_control(c) else c for c in str(text))
-
-
-def _is_control(character: str) -> bool:
-    reorders = unicodedata.bidirectional(character) in ("LRO", "RLO", "LRE", "RLE", "PDF")
-    return reorders or unicodedata.category(character) in ("Cc", "Cs")

@@ -11,5 +11,6 @@ from ._options import Options as Options
 from ._result import ScoredHub as ScoredHub
 from ._scoring import score_forecasts as score_forecasts
 from ._writing import check_destination as check_destination
-from ._writing import without_formula as without_formula
+from ._writing import csv_text as csv_text
 from ._writing import write_scores as write_scores
+from .layouts import inputs_of as inputs_of

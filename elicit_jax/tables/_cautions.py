@@ -4,27 +4,13 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from ._columns import FILE, MODEL, TYPE, UNLISTED, distinct
-from ._errors import InputError, short_name
+from ._columns import COMPONENT_SET, FILE, MODEL, TYPE, UNLISTED, distinct
+from ._errors import short_name
 from ._options import Options
-from ._result import of_target, place_of
+from ._result import of_target, place_of, task_key
 from ._tasks import PLAIN_DATE_IDS
 from .layouts import Source
-from .scorers import COUNT, CROSSES, JOINT, OUTPUT_TYPES, SET
-
-
-def reject_shared_outcomes(scored: pl.DataFrame, source: Source) -> None:
-    are_categories = [kind for kind, one in OUTPUT_TYPES.items() if one.outcome == "category"]
-    for name in set(source.tasks.target_ids) - set(source.truth.ids):
-        targets = scored.group_by(pl.col(TYPE).is_in(are_categories)).agg(
-            pl.col(name).drop_nulls().n_unique()
-        )
-        if (targets[name] > 1).any():
-            cause = (
-                f"there is no column `{name}`, so several targets would get the same outcomes. "
-                f"Choose one with --where {name}=VALUE."
-            )
-            raise InputError(source.truth.path, cause)
+from .scorers import COUNT, CROSSES, JOINT, SET
 
 
 def cautions(scored: pl.DataFrame, source: Source, options: Options) -> Iterator[str]:
@@ -38,9 +24,11 @@ def cautions(scored: pl.DataFrame, source: Source, options: Options) -> Iterator
     yield from _outcomes_in_common(scored.filter(pl.col(TYPE) != JOINT), source)
 
     keys = [TYPE, *source.tasks.target_ids]
-    tasks = scored.n_unique([TYPE, *source.tasks.ids])
+    tasks = scored.n_unique([TYPE, *task_key(source.tasks.ids, scored)])
     if tasks == scored.height and scored.n_unique([MODEL, *keys]) > scored.n_unique(keys):
         yield "No two models have a task in common, so their scores cannot be compared."
+    if COMPONENT_SET in scored.columns and (scored[COMPONENT_SET] > 1).any():
+        yield "Models give joint samples different components. Only equal sets are compared."
     sizes = [name for name in (SET, COUNT) if name in scored.columns]
     variety = scored.select(*keys, *sizes).unique().sort(keys)
     for (kind, *target), group in variety.group_by(keys, maintain_order=True):

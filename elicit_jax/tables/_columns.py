@@ -8,6 +8,8 @@ from typing import Any
 import polars as pl
 
 MODEL, TYPE, TYPE_ID, REASON = "model", "output_type", "output_type_id", "reason"
+COMPONENT_SET = "component_set"
+"""For joint samples: a number for each set of components that the models gave for one task."""
 
 FILE, ROW = "__file", "__row"
 """Where a row came from."""
@@ -40,6 +42,11 @@ def recode(column: pl.Series, new: Mapping[str, Any], dtype: Any = pl.Categorica
     places = pl.int_range(len(new), dtype=pl.UInt32, eager=True)
     chosen = column.to_physical().replace_strict(codes, places, default=None)
     return pl.Series(column.name, list(new.values()), dtype).gather(chosen)
+
+
+def storable(name: object) -> str:
+    """A path or an argument with its bytes that are not UTF-8 written out, as Polars needs."""
+    return str(name).encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
 def label(text: str | None) -> pl.Expr:

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import polars as pl
 
-from ._columns import FILE, ROW
+from ._columns import FILE, ROW, storable
 
 
 class InputError(ValueError):
@@ -17,9 +17,9 @@ class InputError(ValueError):
         self.file, self.cause, self.row = file, cause, row
         self._name = str(file)
 
-    def within(self, hub: Path) -> Self:
-        """The same error, whose message names the file from the hub's folder on."""
-        self._name = short_name(self.file, hub)
+    def named(self, name: str) -> Self:
+        """The same error, whose message has this name for the file."""
+        self._name = name
         return self
 
     def __str__(self) -> str:
@@ -40,7 +40,7 @@ class BadCell(ValueError):
 
 def short_name(file: Path | str, source: Path) -> str:
     """A file's place in the hub, or else its name. Accounts get published, and hold no more."""
-    path, source = Path(os.path.abspath(file)), Path(os.path.abspath(source))
+    path, source = (Path(storable(os.path.abspath(one))) for one in (file, source))
     return path.relative_to(source).as_posix() if source in path.parents else path.name
 
 

@@ -1,4 +1,4 @@
-"""Task ids and categories, brought back to the hub's spelling after a spreadsheet changed it."""
+"""Task ids and categories, brought back to one spelling after a person or program changed it."""
 
 import re
 import unicodedata
@@ -7,6 +7,7 @@ from collections.abc import Iterable
 
 import polars as pl
 
+from ._columns import distinct, recode
 from ._dates import ISO_DATE, as_iso, readings
 from ._errors import BadCell
 
@@ -58,6 +59,23 @@ class Vocabulary:
             elif self._dates and (len(self._dates) == len(self._listed) or readings([text])):
                 dates.append(text)
         return {**spelling, **as_iso(dates, listed=self._dates)} if dates else spelling
+
+
+def in_one_spelling(rows: pl.DataFrame, name: str) -> pl.Series:
+    """A column in which `US` and `us`, or `01` and `1`, are one value.
+
+    Spellings stay apart if they are all that tells two of the rows apart, as case-sensitive codes
+    would be.
+    """
+    texts = sorted(distinct(rows[name]), key=lambda text: (-len(text), text))
+    first: dict[str | float, str] = {}
+    usual = {text: first.setdefault(loosely(text), text) for text in texts}
+    if len(first) == len(texts):
+        return rows[name]
+    rows_apart = rows.unique()
+    merged = rows_apart.with_columns(recode(rows_apart[name], usual))
+    apart = set(distinct(merged.filter(merged.is_duplicated())[name]))
+    return recode(rows[name], {text: text if one in apart else one for text, one in usual.items()})
 
 
 def is_missing(text: str) -> bool:

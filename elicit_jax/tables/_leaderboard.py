@@ -10,15 +10,16 @@ import polars as pl
 
 from ..compare import relative_skill
 from ._columns import MODEL, REASON, TYPE
-from ._errors import InputError, SkippedFileWarning, some_of
-from ._metrics import RANKING, metrics_in
+from ._errors import InputError, SkippedFileWarning
+from ._metrics import RANKING, metrics_in, ranking_metric
 from ._options import Keywords, Options
 from ._result import ScoredHub
-from ._scoring import score_quietly
+from ._scoring import check_baseline, score_quietly
 from ._tasks import find_column
 from ._writing import check_destination, write_scores
+from .layouts import inputs_of
 
-_TASK = "__task"
+_TASK, _METRIC, _SCORE, _SKILL = "__task", "__metric", "__score", "__skill"
 
 
 def score(
@@ -34,9 +35,10 @@ def score(
     A warning counts what was left unscored, and names skipped files. `out` is a CSV or Parquet file
     for the score of each forecast. The other options are those of `score_forecasts`.
     """
+    reading = Options(**options)
     if out is not None:
-        check_destination(out, path, options.get("truth"))
-    scored = score_quietly(path, Options(**options))
+        check_destination(out, inputs_of(path, reading))
+    scored = score_quietly(path, reading, baseline)
     board = leaderboard(scored, baseline=baseline, by=by)
     if out is not None:
         write_scores(scored.scores, out)
@@ -53,10 +55,11 @@ def leaderboard(
 
     **Arguments:**
 
-    - `baseline`: a model, by whose `relative_wis` the others' is divided for `scaled_relative_wis`.
+    - `baseline`: a model, by whose relative skill the others' is divided for `scaled_relative_*`.
     - `by`: task ids that split the rows further.
 
-    **Returns:** the keys, the number of forecasts `n`, and the means. A mean is null unless every
+    **Returns:** the keys, the number of forecasts `n`, the means, and the relative skill in each
+    group's main score, such as `relative_wis`, which ranks the rows. A mean is null unless every
     forecast in the row has that score.
     """
     _check(hub, baseline)
@@ -68,13 +71,22 @@ def leaderboard(
         for name in metrics_in(hub.scores.columns)
     ]
     board = hub.scores.group_by(MODEL, *keys).agg(pl.len().alias("n"), *means)
-    if "wis" in board.columns:
-        skill = _relative_wis(hub.scores.drop_nulls("wis"), keys, hub.task_ids, baseline)
-        board = board.join(skill, on=[MODEL, *keys], how="left", nulls_equal=True)
-    ranking = [name for name in ("relative_wis", *RANKING) if name in board.columns]
+    board = board.with_columns(ranking_metric(board.columns).over(keys).alias(_METRIC))
+    ranked_by = [name for name in RANKING if name in board[_METRIC]]
+    main = pl.coalesce(pl.when(pl.col(_METRIC) == name).then(name) for name in ranked_by)
+    scores = hub.scores.join(board.select(*keys, _METRIC).unique(), on=keys, nulls_equal=True)
+    skills = _relative_skills(scores.with_columns(main.alias(_SCORE)), keys, hub.task_key)
+    board = board.join(skills, on=[MODEL, *keys], how="left", nulls_equal=True)
+    board = board.with_columns(pl.col(_SKILL).fill_null(1.0))
+    for name in ranked_by:
+        skill = pl.when(pl.col(_METRIC) == name).then(_SKILL)
+        board = board.with_columns(skill.alias(f"relative_{name}"))
+        if baseline is not None and baseline in board.filter(pl.col(_METRIC) == name)[MODEL]:
+            reference = skill.filter(pl.col(MODEL) == baseline).first().over(keys)
+            board = board.with_columns((skill / reference).alias(f"scaled_relative_{name}"))
     # Text that spells numbers is in their order.
     order = [e for k in keys for e in (pl.col(k).cast(pl.Float64, strict=False), pl.col(k))]
-    return board.sort(*order, *ranking, MODEL, nulls_last=True)
+    return board.sort(*order, _SKILL, main, MODEL, nulls_last=True).drop(_METRIC, _SKILL)
 
 
 def _check(hub: ScoredHub, baseline: str | None) -> None:
@@ -85,28 +97,22 @@ def _check(hub: ScoredHub, baseline: str | None) -> None:
         raise InputError(
             hub.path, f"none of its forecasts can be scored: {reasons}.{notes}{skipped}"
         )
-    models = sorted(hub.scores[MODEL].unique())
-    if baseline is not None and baseline not in models:
-        cause = f"the baseline {baseline!r} is not among the models with scores"
-        raise InputError(hub.path, f"{cause}: {some_of(models, 100)}.{skipped}")
+    check_baseline(baseline, sorted(hub.scores[MODEL].unique()), hub.path, skipped)
 
 
-def _relative_wis(
-    scores: pl.DataFrame, keys: list[str], task_ids: list[str], baseline: str | None
-) -> pl.DataFrame:
-    """For each model within each group of `keys`."""
-    numbered = scores.with_row_index(_TASK).with_columns(pl.col(_TASK).first().over(task_ids))
-    cells = numbered.group_by(MODEL, *keys).agg(_TASK, "wis").sort(*keys, MODEL)
+def _relative_skills(scores: pl.DataFrame, keys: list[str], task_key: list[str]) -> pl.DataFrame:
+    """Within each group of `keys`, for each model that shares a task with another."""
+    task = list(dict.fromkeys([*keys, *task_key]))
+    numbered = scores.with_row_index(_TASK).with_columns(pl.col(_TASK).first().over(task))
+    # A task of one model changes no ratio, and many of them would make the table huge.
+    shared = numbered.filter(pl.col(_TASK).is_duplicated())
+    # Rounding, or probabilities that sum to a little over 1, can take a score just below 0.
+    cells = shared.group_by(MODEL, *keys).agg(_TASK, pl.col(_SCORE).clip(0)).sort(*keys, MODEL)
     skills = []
     for _, group in cells.group_by(keys, maintain_order=True):
-        tasks, task = np.unique(group[_TASK].explode().to_numpy(), return_inverse=True)
+        tasks, column = np.unique(group[_TASK].explode().to_numpy(), return_inverse=True)
         model = np.arange(group.height).repeat(group[_TASK].list.len().to_numpy())
         table = np.full((group.height, len(tasks)), np.nan)
-        table[model, task] = group["wis"].explode().to_numpy()
+        table[model, column] = group[_SCORE].explode().to_numpy()
         skills.extend(relative_skill(table))
-    board = cells.select(MODEL, *keys, relative_wis=pl.Series(skills, dtype=pl.Float64))
-    if baseline is None or baseline not in board[MODEL]:
-        return board
-    skill = pl.col("relative_wis")
-    reference = skill.filter(pl.col(MODEL) == baseline).first().over(keys)
-    return board.with_columns(scaled_relative_wis=skill / reference)
+    return cells.select(MODEL, *keys).with_columns(pl.Series(_SKILL, skills, dtype=pl.Float64))

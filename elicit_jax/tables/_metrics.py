@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable
 
+import polars as pl
+
 METRICS = (
     "wis",
     "dispersion",
@@ -31,6 +33,7 @@ RANKING = (
     "squared_error",
     "absolute_error",
 )
+SKILL_COLUMNS = tuple(f"{scaled}relative_{name}" for name in RANKING for scaled in ("", "scaled_"))
 
 
 def metrics_in(columns: Iterable[str]) -> list[str]:
@@ -41,6 +44,18 @@ def metrics_in(columns: Iterable[str]) -> list[str]:
     first = METRICS.index("coverage_50")
     ordered = dict.fromkeys([*METRICS[:first], *coverages, *METRICS[first:]])
     return [name for name in ordered if name in present]
+
+
+def ranking_metric(columns: Iterable[str]) -> pl.Expr:
+    """From the mean scores of a group's models, the name of the one that ranks them.
+
+    One infinite log score would leave nothing to compare, so a finite score comes first.
+    """
+    present = set(columns)
+    names = [name for name in RANKING if name in present]
+    finite = [(pl.col(name).is_finite().fill_null(False).all(), name) for name in names]
+    filled = [(pl.col(name).is_not_null().all(), name) for name in names]
+    return pl.coalesce(pl.when(holds).then(pl.lit(name)) for holds, name in (*finite, *filled))
 
 
 def main_metric(columns: Iterable[str]) -> str:

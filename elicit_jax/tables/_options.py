@@ -2,11 +2,12 @@
 
 import datetime
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypedDict, Unpack
 
 import polars as pl
 
+from ._columns import storable
 from ._errors import InputError
 
 Names = str | Sequence[str]
@@ -17,7 +18,7 @@ WIDE_OPTIONS = ("members", "quantiles", "categories", "points", "probabilities")
 
 
 class Keywords(TypedDict, total=False):
-    truth: str | os.PathLike[str] | Any
+    truth: str | os.PathLike[str] | Sequence[Any] | Any
     outcome: str | None
     as_of: str | datetime.date | None
     where: Conditions | None
@@ -45,7 +46,7 @@ class Options:
         if unknown := set(given) - set(Keywords.__annotations__):
             known = ", ".join(Keywords.__annotations__)
             raise TypeError(f"There is no option `{min(unknown)}`. The options are {known}.")
-        self.truth = given.get("truth")
+        self.truth = _several(given.get("truth"))
         self.outcome = given.get("outcome")
         self.as_of = _date(given.get("as_of"))
         self.where = _conditions(given.get("where"), "--where")
@@ -63,6 +64,12 @@ class Options:
         if len(self.wide) > 1:
             first, second, *_ = self.wide
             raise InputError(f"--{first}", f"it cannot be combined with --{second}.")
+
+
+def _several(given: Any) -> list[Any]:
+    if given is None:
+        return []
+    return list(given) if isinstance(given, Iterator | list | tuple) else [given]
 
 
 def _names(given: Any) -> list[str]:
@@ -114,5 +121,5 @@ def _conditions(given: Any, option: str) -> list[tuple[str, str]]:
         is_one = isinstance(values, str) or not isinstance(values, Iterable)
         if not (values := [values] if is_one else list(values)):
             raise InputError(option, f"there is no value for {column!r}.")
-        pairs += [(column, "" if value is None else str(value).strip()) for value in values]
+        pairs += [(column, "" if value is None else storable(value).strip()) for value in values]
     return pairs

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import polars as pl
 
-from ._columns import REASON, TYPE, distinct
+from .._printable import without_controls
+from ._columns import COMPONENT_SET, REASON, TYPE, distinct
 from ._errors import InputError, short_name
 
 NO_OUTCOME = "no outcome"
@@ -39,6 +40,13 @@ class ScoredHub:
     """A hub's broken submissions, each with its `.file`, `.row` and `.cause`."""
     notes: list[str] = dataclasses.field(default_factory=list)
     """How the input was understood."""
+    inputs: list[Path] = dataclasses.field(default_factory=list)
+    """The files and folders that were read, which no output may replace."""
+
+    @property
+    def task_key(self) -> list[str]:
+        """The columns of `scores` in which two models' forecasts must agree to be compared."""
+        return task_key(self.task_ids, self.scores)
 
     def account(self) -> list[str]:
         """Sentences that count what was scored, what was not and why, and give the cautions."""
@@ -52,7 +60,13 @@ class ScoredHub:
         ):
             place = "" if reason in (NO_OUTCOME, NOT_COMMON) else place_of(group["file"], self.path)
             lines.append(f"  {group.height:,} {kind}{of_target(target)}: {reason}{place}")
-        return [*lines, *self.cautions, *(f"Skipped {error}" for error in self.skipped)]
+        lines += [*self.cautions, *(f"Skipped {error}" for error in self.skipped)]
+        return list(map(without_controls, lines))
+
+
+def task_key(task_ids: list[str], scores: pl.DataFrame) -> list[str]:
+    """A vector's scores grow with its components, so leaving some out must make another task."""
+    return [*task_ids, *([COMPONENT_SET] if COMPONENT_SET in scores.columns else [])]
 
 
 def of_target(target: list[object]) -> str:

@@ -1,31 +1,37 @@
 """A hub or a table to one row of scores for each forecast."""
 
 import warnings
+from pathlib import Path
 from typing import Any, Unpack
 
 import polars as pl
 
+from .._printable import without_controls
 from ._batches import LACKS_LEVEL, Part, score_batch
-from ._cautions import cautions, reject_shared_outcomes
-from ._columns import FILE, MODEL, REASON, TYPE
-from ._errors import InputError, SkippedFileWarning
-from ._metrics import METRICS, metrics_in
+from ._cautions import cautions
+from ._columns import COMPONENT_SET, FILE, MODEL, REASON, TYPE
+from ._errors import InputError, SkippedFileWarning, some_of
+from ._metrics import METRICS, SKILL_COLUMNS, metrics_in
+from ._mismatches import reject_shared_outcomes
 from ._options import Keywords, Options
-from ._result import ScoredHub
+from ._result import ScoredHub, task_key
 from ._selection import Selection
 from .formats import Reader
-from .layouts import Source, open_source
+from .layouts import Source, inputs_of, open_source
 from .scorers import HITS, JOINT, POINTS
 
 _MOST_MODELS = 2_000  # relative skill compares all pairs
 
 
-def score_forecasts(path: Any, **options: Unpack[Keywords]) -> ScoredHub:
+def score_forecasts(
+    path: Any, *, baseline: str | None = None, **options: Unpack[Keywords]
+) -> ScoredHub:
     """Score each forecast of a hubverse folder, a table file, or a Polars or pandas frame.
 
     **Arguments:**
 
-    - `truth`, `outcome`, `as_of`: a file or frame of outcomes, their column, and the last version.
+    - `baseline`: a model that must be among those chosen, so that a slip is refused at once.
+    - `truth`, `outcome`, `as_of`: files or frames of outcomes, their column, and the last version.
     - `where`, `exclude`: like `{"location": ["01", "02"]}`, on `model`, `output_type` or task ids.
     - `common_tasks`: score only the tasks that all models of an output type and target have.
     - `transform`: `"log1p"` or `"sqrt"`, applied to numeric forecasts and their outcomes.
@@ -41,18 +47,25 @@ def score_forecasts(path: Any, **options: Unpack[Keywords]) -> ScoredHub:
     Raises `InputError` for input that cannot be used. A hub's broken submissions give a
     `SkippedFileWarning` instead, and are listed in `.skipped`.
     """
-    scored = score_quietly(path, Options(**options))
+    scored = score_quietly(path, Options(**options), baseline)
     if scored.skipped:
-        message = "\n".join(f"Skipped {error}" for error in scored.skipped)
+        message = "\n".join(without_controls(f"Skipped {error}") for error in scored.skipped)
         warnings.warn(message, SkippedFileWarning, stacklevel=2)
     return scored
 
 
-def score_quietly(given: Any, options: Options) -> ScoredHub:
+def check_baseline(baseline: str | None, models: list[str], path: Path, note: str = "") -> None:
+    if baseline is not None and baseline not in models:
+        cause = f"the baseline {baseline!r} is not among the models with scores"
+        raise InputError(path, f"{cause}: {some_of(models, 100) or 'none'}.{note}")
+
+
+def score_quietly(given: Any, options: Options, baseline: str | None) -> ScoredHub:
     with Reader() as reader:
         source = open_source(given, options, reader)
         _check_size_and_names(source)
         selection = Selection(source, options)
+        check_baseline(baseline, selection.models, source.path)
         batches = map(selection.apply, source.read(selection.models))
         common = None
         if options.common_tasks:
@@ -70,14 +83,15 @@ def score_quietly(given: Any, options: Options) -> ScoredHub:
         if options.where or options.exclude:
             raise InputError(source.path, "--where and --exclude leave none of its forecasts.")
         raise InputError(source.path, "its submissions have no rows.")
-    return _assemble(parts, source, options, notes)
+    return _assemble(parts, source, options, notes, inputs_of(given, options))
 
 
 def _check_size_and_names(source: Source) -> None:
     if len(source.models) > _MOST_MODELS:
         raise InputError(source.path, f"it has more than the limit of {_MOST_MODELS:,} models.")
     ids = source.tasks.ids
-    if taken := {MODEL, TYPE, REASON, "file", "n", *METRICS, *metrics_in(ids)}.intersection(ids):
+    results = {MODEL, TYPE, REASON, COMPONENT_SET, "file", "n", *METRICS, *SKILL_COLUMNS}
+    if taken := {*results, *metrics_in(ids)}.intersection(ids):
         cause = f"the task id `{min(taken)}` has the name of a result column. Rename it"
         raise InputError(source.path, f"{cause}, or leave it out of a table's --unit.")
 
@@ -93,10 +107,16 @@ def _common_tasks(parts: list[Part], source: Source) -> pl.DataFrame:
     return scored.filter(has_all).select(task).unique()
 
 
-def _assemble(parts: list[Part], source: Source, options: Options, notes: list[str]) -> ScoredHub:
+def _assemble(
+    parts: list[Part], source: Source, options: Options, notes: list[str], inputs: list[Path]
+) -> ScoredHub:
     tasks, everything = source.tasks, _everything(parts)
     unit = [MODEL, TYPE, *tasks.ids]
     scored, left = everything.filter(pl.col(REASON).is_null()), everything.drop_nulls(REASON)
+    if COMPONENT_SET in scored.columns:
+        number = pl.col(COMPONENT_SET).rank("dense").over(TYPE, *tasks.ids).cast(pl.Int64)
+        scored = scored.with_columns(number)
+    columns = [MODEL, TYPE, *tasks.ids, *metrics_in(scored.columns), *task_key([], scored)]
     reject_shared_outcomes(scored, source)
     _reject_idle_options(everything, options)
     coverage, events = _calibration(parts, source)
@@ -104,7 +124,7 @@ def _assemble(parts: list[Part], source: Source, options: Options, notes: list[s
         path=source.path,
         task_ids=tasks.ids,
         target_ids=tasks.target_ids,
-        scores=tasks.plain(scored.select(*unit, *metrics_in(scored.columns))).sort(unit),
+        scores=tasks.plain(scored.select(columns)).sort(unit),
         unscored=tasks.plain(left.select(*unit, pl.col(FILE).alias("file"), REASON)).sort(unit),
         cautions=[*cautions(scored, source, options), *source.cautions],
         date_id=tasks.date_id,
@@ -113,6 +133,7 @@ def _assemble(parts: list[Part], source: Source, options: Options, notes: list[s
         events=events,
         skipped=source.skipped,
         notes=notes,
+        inputs=[path.absolute() for path in inputs],
     )
 
 

@@ -10,11 +10,21 @@ from ._columns import column_key
 from ._errors import InputError, some_of
 from ._labels import Vocabulary
 
-TARGET_IDS = ("target", "target_type", "target_variable")
+VARIABLE_IDS = (
+    *("variable", "variable_name", "var", "outcome_variable", "parameter", "param"),
+    *("quantity", "element", "measure", "indicator", "signal", "units"),
+)
+TARGET_IDS = ("target", "target_type", "target_variable", "target_name", *VARIABLE_IDS)
+"""Columns that say what is measured. Scores in different units are never averaged."""
+SUBJECT_IDS = (
+    *("location", "location_name", "region", "country", "state", "county", "city"),
+    *("site", "site_id", "station", "station_id", "age_group", "unique_id"),
+)
+"""Columns that say where or on whom it is measured. Each value has outcomes of its own."""
 HORIZON_IDS = ("horizon", "lead", "lead_time", "step")
 PLAIN_DATE_IDS = ("date", "time")
 TARGET_DATE_IDS = ("target_end_date", "target_date", "valid_date", "valid_time", *PLAIN_DATE_IDS)
-_DATE_IDS = ("forecast_date", "reference_date", "origin_date", "init_time", *PLAIN_DATE_IDS)
+FORECAST_DATE_IDS = ("forecast_date", "reference_date", "origin_date", "init_time")
 
 
 class Categories(NamedTuple):
@@ -23,6 +33,14 @@ class Categories(NamedTuple):
     target: dict[str, str]
     names: tuple[str, ...]
     ordered: bool
+
+
+class Ceiling(NamedTuple):
+    """The largest value that a hub allows in one output type of one target."""
+
+    target: dict[str, str]
+    output_type: str
+    value: float
 
 
 class Joint(NamedTuple):
@@ -44,6 +62,7 @@ class Tasks:
     thresholds: dict[str, float] = dataclasses.field(default_factory=dict)
     """The place of each cdf threshold that is no number."""
     joints: Sequence[Joint] = ()
+    ceilings: Sequence[Ceiling] = ()
 
     def __post_init__(self) -> None:
         names = Vocabulary(name for one in self.categories for name in one.names)
@@ -57,7 +76,9 @@ class Tasks:
 
     @property
     def date_id(self) -> str | None:
-        return self.round_id or self._first_of((*_DATE_IDS, *TARGET_DATE_IDS))
+        return self.round_id or self._first_of(
+            (*FORECAST_DATE_IDS, *PLAIN_DATE_IDS, *TARGET_DATE_IDS)
+        )
 
     @property
     def target_date_id(self) -> str | None:
@@ -97,6 +118,9 @@ class Tasks:
         if not names:
             return self
         across = [find_column(name, self.ids, "--joint-across") for name in names]
+        if self.round_id in across:
+            cause = f"`{self.round_id}` tells the hub's rounds apart, and no draw spans two rounds."
+            raise InputError("--joint-across", cause)
         # Within one forecast date, the horizon and the target's date vary together.
         twins = [self.horizon_id, self.target_date_id]
         if self.date_id != self.target_date_id and set(twins) & set(across):

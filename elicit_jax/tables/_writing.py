@@ -2,42 +2,41 @@
 
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import polars as pl
 
 from .._output_files import unfit_as_output, written_whole
+from .._printable import without_controls
 from ._columns import distinct
 from ._errors import InputError
-from .layouts import submissions_folder
 
 _FORMULA = re.compile(r"\s*[=+@-]|[\t\r]")
 _NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]+)?")
 
 
-def without_formula(text: str) -> str:
-    """With a `'` in front, if a spreadsheet would run the text as a formula."""
-    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
+def csv_text(text: str) -> str:
+    """Text that neither a spreadsheet nor a terminal would run. A formula gets a `'` in front."""
+    is_formula = _FORMULA.match(text) and not _NUMBER.fullmatch(text)
+    return without_controls(f"'{text}" if is_formula else text)
 
 
 def _write_csv(frame: pl.DataFrame, file: BinaryIO) -> None:
     texts = (
-        column.replace({text: without_formula(text) for text in distinct(column)})
-        for column in frame.select(pl.col(pl.String))
+        column.replace({text: csv_text(text) for text in distinct(column)})
+        for column in frame.select(pl.col(pl.String, pl.Categorical, pl.Enum).cast(pl.String))
     )
-    frame.with_columns(texts).rename(without_formula).write_csv(file)
+    frame.with_columns(texts).rename(csv_text).write_csv(file)
 
 
 _WRITERS = {".csv": _write_csv, ".parquet": pl.DataFrame.write_parquet}
 
 
-def check_destination(out: str | os.PathLike[str], *inputs: Any) -> None:
+def check_destination(out: str | os.PathLike[str], inputs: Iterable[Path] = ()) -> None:
     """Raise `InputError`, before any work, for a file that cannot be written or is an input."""
-    read = []
-    for given in (Path(one) for one in inputs if isinstance(one, str | os.PathLike)):
-        read += [submissions_folder(given), given / "target-data"] if given.is_dir() else [given]
-    if cause := unfit_as_output(Path(out), list(_WRITERS), read):
+    if cause := unfit_as_output(Path(out), list(_WRITERS), inputs):
         raise InputError(Path(out), cause)
 
 

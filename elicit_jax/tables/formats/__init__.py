@@ -2,5 +2,6 @@
 
 from ._reader import SUFFIXES as SUFFIXES
 from ._reader import Reader as Reader
+from ._reader import format_of as format_of
 from ._table import Landmarks as Landmarks
 from ._table import Table as Table

@@ -18,8 +18,7 @@ _SEPARATORS = ",;\t|"
 _MOST_TITLE_LINES = 50
 
 
-def read_csv(path: Path, landmarks: Landmarks) -> Table:
-    data = path.read_bytes()
+def read_csv(path: Path, data: bytes, landmarks: Landmarks) -> Table:
     if not data.isascii():
         data = _decoded(path, data).encode()
     if b"\r" in data:

@@ -1,7 +1,12 @@
 """Choosing how to read a file or a frame."""
 
+import bz2
 import dataclasses
+import gzip
+import io
+import lzma
 import os
+import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self
@@ -15,12 +20,23 @@ from ._table import Landmarks, Table
 from ._typed import TypedFiles
 
 _LARGEST_FILE = 4 << 30
+_TOO_LARGE = "the file is larger than the limit of 4 GiB. Split it."
+_UNPACKERS = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
 Format = Callable[[Path, Landmarks, TypedFiles], Table]
 
 
 def _text(path: Path, landmarks: Landmarks, _files: TypedFiles) -> Table:
-    return read_csv(path, landmarks)
+    return read_csv(path, path.read_bytes(), landmarks)
+
+
+def _compressed_text(path: Path, landmarks: Landmarks, _files: TypedFiles) -> Table:
+    data = io.BytesIO()
+    with _UNPACKERS[path.suffix.lower()](path) as file:
+        while data.write(file.read(1 << 24)):
+            if data.tell() > _LARGEST_FILE:
+                raise InputError(path, _TOO_LARGE)
+    return read_csv(path, data.getvalue(), landmarks)
 
 
 def _typed(scanner: str) -> Format:
@@ -37,8 +53,14 @@ _FORMATS: dict[str, Format] = {
     ".parquet": _typed("scan_parquet"),
     ".arrow": _typed("scan_ipc"),
     ".feather": _typed("scan_ipc"),
+    **{text + packing: _compressed_text for text in (".csv", ".tsv") for packing in _UNPACKERS},
 }
 SUFFIXES = tuple(_FORMATS)
+
+
+def format_of(path: Path) -> str:
+    """The one of `SUFFIXES` in which the name ends, or else the empty text."""
+    return next((suffix for suffix in SUFFIXES if path.name.lower().endswith(suffix)), "")
 
 
 class Reader:
@@ -73,13 +95,15 @@ class Reader:
         path = Path(source)
         try:
             if path.stat().st_size > _LARGEST_FILE:
-                raise InputError(path, "the file is larger than the limit of 4 GiB. Split it.")
-            suffix = ".parquet" if path.is_dir() else path.suffix.lower()
-            if suffix not in _FORMATS:
+                raise InputError(path, _TOO_LARGE)
+            suffix = ".parquet" if path.is_dir() else format_of(path)
+            if not suffix:
                 cause = f"a table's name must end in {', '.join(SUFFIXES)}. {SAVE_AS_CSV}"
                 raise InputError(path, cause)
             return _FORMATS[suffix](path, landmarks, self._files)
         except OSError as error:
             raise InputError(path, f"cannot be read: {error.strerror or error}.") from error
+        except (EOFError, zlib.error, lzma.LZMAError) as error:
+            raise InputError(path, f"cannot be unpacked: {error}.") from error
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
             raise InputError(path, f"cannot be read: {str(error).splitlines()[0]}") from error

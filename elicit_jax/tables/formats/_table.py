@@ -12,7 +12,7 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from .._columns import FILE, ROW, column_key, distinct, recode
+from .._columns import FILE, ROW, column_key, distinct, recode, storable
 from .._dates import ISO_DATE
 from .._errors import BadCell, InputError, some_of
 from ._numbers import parse_numbers
@@ -76,7 +76,7 @@ class Table:
             [
                 *(cells.to_series(i).alias(key) for key, i in named.items()),
                 pl.Series(ROW, np.arange(first_row, first_row + cells.height, dtype=np.uint32)),
-                pl.Series(FILE, [str(path)], pl.Categorical).new_from_index(0, cells.height),
+                pl.Series(FILE, [storable(path)], pl.Categorical).new_from_index(0, cells.height),
             ]
         )
         titles = {key: header[i].strip(_PADDING) for key, i in named.items()}

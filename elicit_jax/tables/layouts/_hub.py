@@ -8,19 +8,24 @@ from pathlib import Path
 import polars as pl
 
 from ...kernels import THREADS
-from .._columns import FILE, MODEL, ROW, TYPE, TYPE_ID, UNLISTED, VALUE, distinct, label
-from .._errors import InputError, short_name
+from .._columns import FILE, MODEL, ROW, TYPE, TYPE_ID, UNLISTED, VALUE, distinct, label, storable
+from .._errors import InputError
 from .._options import Options
 from .._tasks import Tasks
-from ..formats import SUFFIXES, Landmarks, Reader, Table
+from ..formats import Landmarks, Reader, Table
 from ._entries import check_entries, gather
-from ._hub_config import read_json, read_tasks
+from ._hub_config import read_settings, read_tasks
+from ._hub_files import find_submissions, find_truth, is_outside, public_name
 from ._hub_rows import read_output_types
 from ._source import Source
-from ._truth_files import read_truth, truth_table
+from ._truth_files import read_truth, truth_tables
 
 _ENTRIES_IN_A_BATCH = 2_000_000
 _MOST_THREADS = 4  # each holds a model's rows, and Polars has threads of its own
+_OUTSIDE = (
+    "it leads out of the hub, to a file that is broken or has task ids that tasks.json does not "
+    "list. Copy the file into the hub to see more."
+)
 
 
 def open_hub(hub: Path, options: Options, reader: Reader) -> Source:
@@ -30,16 +35,18 @@ def open_hub(hub: Path, options: Options, reader: Reader) -> Source:
         raise InputError(f"--{unusable[0]}", f"it is for a single table, and {hub} is a hub.")
     tasks, ids_by_round = read_tasks(hub / "hub-config" / "tasks.json")
     tasks = tasks.with_orders(options.orders).with_joint(options.joint_across)
-    files, strays = _find_submissions(hub)
-    outcomes = options.truth if options.truth is not None else _find_truth(hub, options)
-    date_column = _settings(hub, "target-data.json").get("date_col")
-    truth = read_truth(*truth_table(outcomes, tasks, options, reader), tasks, options, date_column)
+    files, strays, unreadable = find_submissions(hub)
+    outcomes = truth_tables(
+        options.truth or [find_truth(hub, bool(options.as_of))], tasks, options, reader
+    )
+    date_column = read_settings(hub, "target-data.json").get("date_col")
+    truth = read_truth(outcomes, tasks, options, date_column)
 
     unread = "Not read, being no table in a model's folder"
-    cautions = [f"{unread}: {short_name(path, hub)}" for path in strays]
-    skipped: list[InputError] = []
+    cautions = list(dict.fromkeys(f"{unread}: {public_name(path, hub)}" for path in strays))
+    skipped = [_publishable(error, hub) for error in unreadable]
     landmarks = Landmarks(["value"], [*tasks.ids, TYPE, TYPE_ID])
-    read_model = functools.partial(_read_model, reader, landmarks, tasks, ids_by_round)
+    read_model = functools.partial(_read_model, hub, reader, landmarks, tasks, ids_by_round)
 
     def read(models: list[str]) -> Iterator[pl.DataFrame]:
         threads, batch, size = min(THREADS, _MOST_THREADS), [], 0
@@ -47,8 +54,8 @@ def open_hub(hub: Path, options: Options, reader: Reader) -> Source:
             for first in range(0, len(models), threads):
                 some = models[first : first + threads]
                 for found, errors, empty in pool.map(read_model, some, [files[m] for m in some]):
-                    skipped.extend(error.within(hub) for error in errors)
-                    cautions.extend(f"No forecasts in {short_name(path, hub)}" for path in empty)
+                    skipped.extend(_publishable(error, hub) for error in errors)
+                    cautions.extend(f"No forecasts in {public_name(path, hub)}" for path in empty)
                     if found is not None:
                         batch.append(found)
                         size += int(found[VALUE].list.len().sum())
@@ -59,53 +66,16 @@ def open_hub(hub: Path, options: Options, reader: Reader) -> Source:
     return Source(hub, tasks, truth, list(files), read, [truth.note(hub)], cautions, skipped)
 
 
-def _settings(hub: Path, name: str) -> dict:
-    path = hub / "hub-config" / name
-    return read_json(path) if path.exists() else {}
-
-
-def submissions_folder(hub: Path) -> Path:
-    return hub / str(_settings(hub, "admin.json").get("model_output_dir") or "model-output")
-
-
-def _find_submissions(hub: Path) -> tuple[dict[str, list[Path]], list[Path]]:
-    """Each model's files, and the files that are neither submissions nor documentation."""
-    folder = submissions_folder(hub)
-    if not folder.is_dir():
-        raise InputError(folder, "there is no such folder.")
-    by_model: dict[str, list[Path]] = {}
-    strays = []
-    for entry in sorted(folder.iterdir()):
-        for path in sorted(entry.rglob("*")) if entry.is_dir() else [entry]:
-            is_hidden = any(part.startswith(".") for part in path.parts[len(folder.parts) :])
-            if is_hidden or path.stem.lower() in ("readme", "license") or path.is_dir():
-                continue
-            if path != entry and path.suffix.lower() in SUFFIXES:
-                by_model.setdefault(entry.name, []).append(path)
-            else:
-                strays.append(path)
-    if not by_model:
-        raise InputError(folder, "there is no file like MODEL/ROUND-MODEL.csv or .parquet in it.")
-    return by_model, strays
-
-
-def _find_truth(hub: Path, options: Options) -> Path:
-    """Oracle output has one version of each outcome, so `--as-of` needs the time series."""
-    folder = hub / "target-data"
-    stems = ["time-series"] if options.as_of else ["oracle-output", "time-series"]
-    for stem in stems:
-        names = [stem + suffix for suffix in ("", *SUFFIXES)]
-        found = [path for path in sorted(folder.glob("*")) if path.name.lower() in names]
-        if len(found) > 1:
-            raise InputError(found[0], f"{found[1].name} is beside it. Keep one of the two.")
-        if found:
-            return found[0]
-    need = "which --as-of needs" if options.as_of else "nor a time series"
-    cause = f"there is no such file, {need}. Name the outcomes with --truth."
-    raise InputError(folder / f"{stems[0]}.csv", cause)
+def _publishable(error: InputError, hub: Path) -> InputError:
+    """A cause may quote the file, which is only for files that the hub holds."""
+    path = Path(error.file)
+    if is_outside(path, hub):
+        error = InputError(path, _OUTSIDE, error.row)
+    return error.named(public_name(path, hub))
 
 
 def _read_model(
+    hub: Path,
     reader: Reader,
     landmarks: Landmarks,
     tasks: Tasks,
@@ -117,7 +87,13 @@ def _read_model(
 
     def read(paths: list[Path]) -> list[pl.DataFrame]:
         tables = reader.read_stacked(paths, landmarks)
-        return [_read_submission(table, tasks, ids_by_round) for table in tables]
+        parts = [_read_submission(table, tasks, ids_by_round) for table in tables]
+        # Results name unlisted task ids, and so would quote the file.
+        if linked := [storable(path) for path in paths if is_outside(path, hub)]:
+            is_quoted = pl.col(FILE).is_in(linked) & _unlisted(tasks).is_not_null()
+            if any(part.select(is_quoted.any()).item() for part in parts):
+                raise InputError(paths[0], _OUTSIDE)
+        return parts
 
     errors: list[InputError] = []
     try:
@@ -132,14 +108,16 @@ def _read_model(
     if not parts:
         return None, errors, []
     entries, unit = pl.concat(parts), [*tasks.ids, TYPE]
-    accounted_for = {*distinct(entries[FILE]), *(str(error.file) for error in errors)}
-    empty = [path for path in paths if str(path) not in accounted_for]
+    accounted_for = {*distinct(entries[FILE]), *(storable(error.file) for error in errors)}
+    empty = [path for path in paths if storable(path) not in accounted_for]
     forecasts, repeats = gather(entries, unit)
     if repeats:
         is_sound = ~pl.col(FILE).is_in([str(error.file) for error in repeats])
         forecasts, _ = gather(entries.filter(is_sound), unit)
+        by_text = {storable(path): path for path in paths}
+        errors += [InputError(by_text[str(e.file)], e.cause, e.row) for e in repeats]
     forecasts = forecasts.with_columns(label(model).alias(MODEL))
-    return forecasts if forecasts.height else None, errors + repeats, empty
+    return forecasts if forecasts.height else None, errors, empty
 
 
 def _read_submission(table: Table, tasks: Tasks, ids_by_round: list[list[str]]) -> pl.DataFrame:

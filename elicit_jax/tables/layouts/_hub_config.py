@@ -3,19 +3,27 @@
 import graphlib
 import itertools
 import json
+import math
 from pathlib import Path
 from typing import Any
 
+from .._columns import column_key
 from .._errors import InputError
 from .._labels import Vocabulary, loosely
-from .._tasks import Categories, Joint, Tasks
+from .._tasks import FORECAST_DATE_IDS, TARGET_IDS, Categories, Ceiling, Joint, Tasks
 
 Json = dict[str, Any]
 
 _ORDERED_TARGET_TYPES = ("ordinal", "date", "discrete", "continuous")
 
 
-def read_json(path: Path) -> Json:
+def read_settings(hub: Path, name: str) -> Json:
+    """An optional file of the configuration."""
+    path = hub / "hub-config" / name
+    return _read_json(path) if path.exists() else {}
+
+
+def _read_json(path: Path) -> Json:
     try:
         content = json.loads(path.read_bytes())
     except OSError as error:
@@ -30,7 +38,7 @@ def read_json(path: Path) -> Json:
 
 def read_tasks(path: Path) -> tuple[Tasks, list[list[str]]]:
     """The tasks, and the task ids of each round."""
-    config = read_json(path)
+    config = _read_json(path)
     try:
         rounds = config["rounds"]
         tasks = _parse(rounds)
@@ -61,17 +69,23 @@ def _parse(rounds: list[Json]) -> Tasks:
         for name, listed in values.items()
     }
     keys = {name for task in model_tasks for target, _ in _targets(task) for name in target}
-    target_ids = [name for name in values if name in keys or name == "target"]
-    round_ids = (one.get("round_id") for one in rounds if one.get("round_id_from_variable"))
-    round_id = next((name for name in round_ids if name in values), None)
+    target_ids = [name for name in values if name in keys or column_key(name) in TARGET_IDS]
+    round_id = next((name for name in map(_round_id, rounds) if name in values), None)
+    joints = (_joint(task, target_ids, one) for one in rounds for task in one["model_tasks"])
     return Tasks(
         vocabularies,
         target_ids,
         round_id,
         categories=[one for task in model_tasks for one in _categories(task)],
         thresholds=_named_thresholds(model_tasks),
-        joints=[j for task in model_tasks if (j := _joint(task, target_ids, round_id))],
+        joints=list(filter(None, joints)),
+        ceilings=_ceilings(model_tasks),
     )
+
+
+def _round_id(one_round: Json) -> str | None:
+    """The task id that tells the rounds apart, unless they have names."""
+    return one_round.get("round_id") if one_round.get("round_id_from_variable") else None
 
 
 def _targets(task: Json) -> list[tuple[dict[str, str], str | None]]:
@@ -111,15 +125,35 @@ def _named_thresholds(model_tasks: list[Json]) -> dict[str, float]:
     return {name: float(place) for place, name in enumerate(order.static_order())}
 
 
-def _joint(task: Json, target_ids: list[str], round_id: str | None) -> Joint | None:
+def _joint(task: Json, target_ids: list[str], one_round: Json) -> Joint | None:
     sample = task["output_type"].get("sample") or {}
     constant = (sample.get("output_type_id_params") or {}).get("compound_taskid_set")
     if constant is None:
         return None
+    values = {name: list(map(str, _listed(allowed))) for name, allowed in task["task_ids"].items()}
+    # Each round is submitted alone, so hubs often leave its id out of the set.
+    if round_id := _round_id(one_round):
+        of_round = [round_id]
+    else:
+        of_round = [n for n in values if len(values[n]) == 1 or column_key(n) in FORECAST_DATE_IDS]
     # A draw may span several targets, but their units differ, so each gets a vector of its own.
-    across = [name for name in task["task_ids"] if name not in (*constant, *target_ids)]
-    listed = {name: _listed(task["task_ids"].get(name, {})) for name in (*target_ids, round_id)}
-    return Joint({name: list(map(str, v)) for name, v in listed.items() if name and v}, across)
+    fixed = [*target_ids, *of_round]
+    across = [name for name in values if name not in (*constant, *fixed)]
+    return Joint({name: values[name] for name in fixed if values.get(name)}, across)
+
+
+def _ceilings(model_tasks: list[Json]) -> list[Ceiling]:
+    """Not the least values: a count's outcome may be negative, after a correction."""
+    found = {}
+    for task in model_tasks:
+        for target in task.get("target_metadata") or [{}]:
+            is_share = str(target.get("target_units")).lower() == "proportion"
+            keys = tuple((k, str(v)) for k, v in (target.get("target_keys") or {}).items())
+            for kind, rules in task["output_type"].items():
+                stated = ((rules or {}).get("value") or {}).get("maximum")
+                most = stated if isinstance(stated, int | float) else 1 if is_share else math.inf
+                found[keys, kind] = max(most, found.get((keys, kind), most))
+    return [Ceiling(dict(keys), kind, float(most)) for (keys, kind), most in found.items()]
 
 
 def _listed(allowed: Json) -> list[Any]:

@@ -2,15 +2,17 @@
 
 import functools
 import re
+from pathlib import Path
 
 import polars as pl
 
-from .._columns import FILE, MODEL, ROW, column_key, distinct, label
+from .._columns import FILE, MODEL, ROW, column_key, distinct, label, storable
 from .._dates import as_iso, readings
 from .._errors import error_at, first_where
-from .._labels import Vocabulary, as_integer, is_missing
+from .._labels import Vocabulary, as_integer, in_one_spelling, is_missing
 from .._options import Options
 from .._tasks import HORIZON_IDS, TARGET_IDS, Tasks, find_column
+from ..formats import format_of
 from ._layout import Layout
 
 MODEL_COLUMNS = (MODEL, "model_id")
@@ -41,7 +43,7 @@ def read_keys(layout: Layout, outcome: str | None, options: Options) -> tuple[pl
     # A column whose dates read either way takes the format that the others show.
     shown = functools.reduce(set.intersection, date_forms.values()) if date_forms else set()
 
-    columns, vocabularies = [], {}
+    columns, integers = [], set()
     for name in ids:
         is_integer = table.column(name).dtype.is_integer() or name in HORIZON_IDS
         is_integer = is_integer and name not in date_forms and all(map(as_integer, present[name]))
@@ -52,18 +54,28 @@ def read_keys(layout: Layout, outcome: str | None, options: Options) -> tuple[pl
             elif is_integer:
                 spelling = {text: as_integer(text) for text in texts[name]}
         columns.append(table.labels(name, lambda _, spelling=spelling: spelling))
-        vocabularies[name] = Vocabulary(distinct(columns[-1]), is_integer=is_integer)
+        if is_integer:
+            integers.add(name)
 
-    models = table.labels(model) if model else label(_ROUND_IN_NAME.sub("", table.path.stem))
+    models = table.labels(model) if model else label(_model_in_name(table.path))
     keys = table.rows.select(FILE, ROW).with_columns(*columns, models.alias(MODEL))
     _reject_totals(keys, [MODEL, *ids] if model else ids)
     if row := first_where(keys, pl.col(MODEL).is_null()):
         raise error_at(row, f"there is a forecast, but `{model}` is blank.")
+    entries = [table.column(name) for name in layout.entry_ids]
+    for name in (name for name in ids if name not in integers and name not in date_forms):
+        keys = keys.with_columns(in_one_spelling(keys.select(MODEL, *ids, *entries), name))
+    vocabularies = {n: Vocabulary(distinct(keys[n]), is_integer=n in integers) for n in ids}
     if not ids:
         number = pl.int_range(1, pl.len() + 1) if layout.is_one_row_each else pl.lit(1)
         keys = keys.with_columns(forecast=number.cast(pl.String).cast(pl.Categorical))
         vocabularies["forecast"] = Vocabulary((), is_integer=True)
     return keys, Tasks(vocabularies, target_ids)
+
+
+def _model_in_name(path: Path) -> str:
+    stem = path.name[: len(path.name) - len(format_of(path))]
+    return _ROUND_IN_NAME.sub("", storable(stem))
 
 
 def _reject_totals(keys: pl.DataFrame, names: list[str]) -> None:

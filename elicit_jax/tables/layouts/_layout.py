@@ -21,5 +21,7 @@ class Layout:
     is_one_row_each: bool
     forecasts: Callable[[pl.DataFrame, Tasks], pl.DataFrame]
     """From each row's `FILE`, `ROW`, `MODEL` and task ids to forecasts, as a `Source` has them."""
+    entry_ids: list[str] = dataclasses.field(default_factory=list)
+    """The columns that tell a forecast's rows apart."""
     may_be_binary: bool = False
     """Whether only the outcomes tell point forecasts from probabilities."""

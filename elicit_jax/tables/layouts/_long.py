@@ -6,7 +6,7 @@ import polars as pl
 
 from .._columns import LEVEL, MODEL, TYPE, TYPE_ID, VALUE, column_key, label
 from .._errors import InputError
-from .._labels import is_missing
+from .._labels import in_one_spelling, is_missing
 from .._options import Options
 from .._tasks import Tasks
 from ..formats import Table
@@ -52,7 +52,7 @@ def scoringutils(table: Table, options: Options) -> Layout | None:
         return _gathered(table, keys.with_columns(**columns), tasks, id_column or "")
 
     columns = ["predicted", *found, *filter(_RESERVED.fullmatch, table.titles)]
-    return Layout("long table", table, columns, "observed", not found, forecasts, not found)
+    return Layout("long table", table, columns, "observed", not found, forecasts, found, not found)
 
 
 def hub_rows(table: Table, _options: Options) -> Layout | None:
@@ -65,9 +65,8 @@ def hub_rows(table: Table, _options: Options) -> Layout | None:
         entries = keys.with_columns(*read_output_types(table, tasks), values)
         return _gathered(table, entries, tasks, TYPE_ID)
 
-    return Layout(
-        "table of hub rows", table, [TYPE, TYPE_ID, "value"], ORACLE_VALUE, False, forecasts
-    )
+    ids = [name for name in (TYPE, TYPE_ID) if name in table]
+    return Layout("table of hub rows", table, [*ids, "value"], ORACLE_VALUE, False, forecasts, ids)
 
 
 def _reject_misnamed_ids(table: Table, options: Options) -> None:
@@ -84,7 +83,11 @@ def _missing(texts: list[str]) -> dict[str, None]:
 
 def _gathered(table: Table, entries: pl.DataFrame, tasks: Tasks, id_column: str) -> pl.DataFrame:
     check_entries(entries, id_column)
-    forecasts, repeats = gather(entries, [MODEL, *tasks.ids, TYPE])
+    unit, is_pmf = [MODEL, *tasks.ids, TYPE], pl.col(TYPE) == "pmf"
+    if entries.select(is_pmf.any()).item():
+        names = in_one_spelling(entries.select(*unit, pl.when(is_pmf).then(TYPE_ID)), TYPE_ID)
+        entries = entries.with_columns(pl.coalesce(names, TYPE_ID))
+    forecasts, repeats = gather(entries, unit)
     if repeats:
         raise repeats[0]
     if forecasts.height == entries.height and entries[TYPE_ID].drop_nulls().n_unique() > 1:

@@ -3,6 +3,7 @@
 import dataclasses
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from .._columns import MODEL, OUTCOME, TYPE, TYPE_ID, UNLISTED, VALUE, column_key, distinct, label
@@ -10,12 +11,12 @@ from .._errors import InputError
 from .._labels import as_event, is_missing, loosely
 from .._options import Options
 from .._tasks import Categories, Tasks
-from ..formats import Landmarks, Reader, Table
+from ..formats import Landmarks, Reader
 from ._keys import MODEL_COLUMNS, read_keys
 from ._long import ID_COLUMNS, hub_rows, scoringutils
 from ._source import Source
 from ._truth import build_truth, read_outcomes
-from ._truth_files import read_truth, truth_table
+from ._truth_files import Outcomes, read_truth, truth_tables
 from ._wide import wide
 
 _LAYOUTS = (wide, scoringutils, hub_rows)
@@ -35,25 +36,23 @@ def open_table(source: Any, options: Options, reader: Reader) -> Source:
     if table.rows.is_empty():
         raise InputError(table.path, "it holds no forecasts.")
     column = column_key(options.outcome or layout.outcome or "")
-    if options.truth is None and column not in table:
+    if not options.truth and column not in table:
         cause = f"there is no column `{column}`. Name the outcomes with --outcome or --truth."
         raise InputError(table.path, cause)
-    if options.truth is None and options.as_of:
+    if not options.truth and options.as_of:
         raise InputError("--as-of", "it needs a --truth table with a column `as_of`.")
 
     usual = [layout.outcome] if layout.outcome else []
     layout = dataclasses.replace(layout, columns=[*layout.columns, *usual])
     keys, tasks = read_keys(layout, column, options)
     forecasts = layout.forecasts(keys, tasks).with_columns(pl.lit(None, pl.String).alias(UNLISTED))
-    outcomes = table
-    if options.truth is not None:
-        outcomes, column = truth_table(options.truth, tasks, options, reader)
-    if layout.may_be_binary and _looks_binary(forecasts, outcomes, column, options):
+    outcomes = truth_tables(options.truth, tasks, options, reader) or [Outcomes(table, column)]
+    if layout.may_be_binary and _looks_binary(forecasts, outcomes, options):
         forecasts = forecasts.with_columns(label("binary").alias(TYPE))
 
     kinds = sorted(distinct(forecasts[TYPE]))
     as_text = set(kinds) <= {"pmf", "binary"}
-    tasks = _with_categories(tasks, forecasts, outcomes, column, options)
+    tasks = _with_categories(tasks, forecasts, outcomes, options)
     tasks = tasks.with_joint(options.joint_across)
     notes = [
         f"Read as a {layout.name} of {', '.join(kinds)} forecasts. "
@@ -62,16 +61,16 @@ def open_table(source: Any, options: Options, reader: Reader) -> Source:
     if left := whole.rows.height - table.rows.height:
         notes.append(f"Rows without a forecast: {left:,}.")
     cautions = []
-    if options.truth is None:
+    if not options.truth:
         rows = keys.with_columns(read_outcomes(table, column, tasks, as_text))
         # An event may be a model's own, as in scoringutils' example: to exceed its mean.
         ids = [MODEL, *tasks.ids] if layout.may_be_binary and as_text else tasks.ids
-        truth = build_truth(table.path, rows, ids, column)
+        truth = build_truth([(table.path, column)], rows, ids)
         events = truth.outcomes["category"].unique([*tasks.ids, OUTCOME])
         if disputed := events.height - events.n_unique(tasks.ids):
             cautions.append(f"Tasks whose binary outcome differs between models: {disputed:,}.")
     else:
-        truth = read_truth(outcomes, column, tasks, options, as_text=as_text)
+        truth = read_truth(outcomes, tasks, options, as_text=as_text)
         notes.append(truth.note(table.path))
 
     def read(models: list[str]) -> list[pl.DataFrame]:
@@ -89,26 +88,36 @@ def _landmarks(options: Options) -> Landmarks:
     return Landmarks(["predicted", "observed", "value", *outcome], labels, advice=_ADVICE)
 
 
-def _observed(outcomes: Table, column: str) -> list[str]:
-    return [text for text in distinct(outcomes.labels(column)) if not is_missing(text)]
+def _factor_levels(outcomes: list[Outcomes]) -> list[list[str]]:
+    dtypes = (table.column(column).dtype for table, column in outcomes)
+    levels = (tuple(dtype.categories) for dtype in dtypes if isinstance(dtype, pl.Enum))
+    return list(map(list, dict.fromkeys(levels)))
 
 
-def _looks_binary(forecasts: pl.DataFrame, outcomes: Table, column: str, options: Options) -> bool:
+def _looks_binary(forecasts: pl.DataFrame, outcomes: list[Outcomes], options: Options) -> bool:
     """A CSV file does not say that the outcomes were a factor."""
-    if options.orders or outcomes.column(column).dtype == pl.Enum:
+    if options.orders or _factor_levels(outcomes):
         return True
-    if outcomes.column(column).n_unique() > 20:
+    if any(table.column(column).n_unique() > 20 for table, column in outcomes):
         return False
-    observed = _observed(outcomes, column)
-    is_two_valued = all(as_event(text) is not None for text in observed) or (
-        len(observed) <= 2 and all(isinstance(loosely(text), str) for text in observed)
-    )
-    in_range = forecasts[VALUE].explode().is_between(0, 1)
-    return is_two_valued and 2 * in_range.sum() > in_range.count()
+    texts = pl.concat(table.labels(column) for table, column in outcomes).drop_nulls()
+    counts = {text: n for text, n in texts.value_counts(name="__n").rows() if not is_missing(text)}
+    are_events = all(as_event(text) is not None for text in counts)
+    are_words = all(isinstance(loosely(text), str) for text in counts)
+    if not (are_events or (are_words and len(counts) <= 2)):
+        return False
+    values = forecasts[VALUE].explode().drop_nulls().to_numpy()
+    if (are_words and counts) or 2 * np.count_nonzero((values >= 0) & (values <= 1)) > len(values):
+        return True
+    # Point forecasts would average about the events' frequency, and percentages 100 times that.
+    frequency = sum(n for text, n in counts.items() if as_event(text)) / (sum(counts.values()) or 1)
+    in_range = values[(values >= 0) & (values <= 100)]
+    is_most = 2 * len(in_range) > len(values)
+    return is_most and 0 < frequency < 1 and bool(in_range.mean() > 10 * frequency)
 
 
 def _with_categories(
-    tasks: Tasks, forecasts: pl.DataFrame, outcomes: Table, column: str, options: Options
+    tasks: Tasks, forecasts: pl.DataFrame, outcomes: list[Outcomes], options: Options
 ) -> Tasks:
     """Each target has the categories that are forecast for it. A factor's levels order them."""
     pmf = forecasts.filter(pl.col(TYPE) == "pmf").select(*tasks.target_ids, TYPE, TYPE_ID)
@@ -120,10 +129,10 @@ def _with_categories(
         )
         for target, group in pmf.group_by(*tasks.target_ids, TYPE)
     ]
-    orders, dtype = options.orders, outcomes.column(column).dtype
+    orders = options.orders
     is_binary = forecasts[TYPE][0] == "binary"
-    if not orders and isinstance(dtype, pl.Enum) and (categories or is_binary):
-        orders = [dtype.categories.to_list()]
+    if not orders and (categories or is_binary):
+        orders = _factor_levels(outcomes)
     if is_binary and orders:
         if len(orders) > 1 or len(set(orders[0])) != 2:
             raise InputError("--category-order", "binary outcomes have two categories.")

@@ -6,8 +6,20 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from .._columns import LEVEL, OUTCOME, TYPE, TYPE_ID, UNDER_OUTCOME, VALUE, distinct, label, recode
-from .._errors import error_at, first_where, reject_repeats, short_name
+from .._columns import (
+    FILE,
+    LEVEL,
+    OUTCOME,
+    TYPE,
+    TYPE_ID,
+    UNDER_OUTCOME,
+    VALUE,
+    distinct,
+    label,
+    recode,
+    storable,
+)
+from .._errors import error_at, first_where, reject_repeats, short_name, some_of
 from .._labels import is_missing, loosely
 from .._tasks import Tasks
 from ..formats import Table
@@ -18,18 +30,28 @@ ORACLE_VALUE = "oracle_value"
 
 @dataclasses.dataclass(frozen=True)
 class Truth:
-    path: Path
+    sources: list[tuple[Path, str]]
+    """Each table, and its column of outcomes."""
     ids: list[str]
     """The task ids that it is keyed on."""
     outcomes: dict[str, pl.DataFrame]
     """The task ids and `OUTCOME`, as a "number", a "category" and a "threshold"."""
-    column: str
     version: str | None = None
 
+    @property
+    def path(self) -> Path:
+        """The table to name for what all of them lack."""
+        return self.sources[0][0]
+
+    @property
+    def is_oracle(self) -> bool:
+        """Whether it answers tasks, where a time series only says what happened on its dates."""
+        return all(column == ORACLE_VALUE for _, column in self.sources)
+
     def note(self, source: Path) -> str:
-        file, ids = short_name(self.path, source), ", ".join(self.ids)
+        places = [f"`{column}` in {short_name(path, source)}" for path, column in self.sources]
         version = f", as of {self.version}" if self.version else ""
-        return f"Outcomes: `{self.column}` in {file}, matched on {ids}{version}."
+        return f"Outcomes: {some_of(places)}, matched on {', '.join(self.ids)}{version}."
 
     def attach(self, forecasts: pl.DataFrame, form: str) -> pl.DataFrame:
         """Add each forecast's `OUTCOME`, or null. Missing task ids match each other."""
@@ -65,24 +87,24 @@ def read_outcomes(table: Table, column: str, tasks: Tasks, as_text: bool) -> pl.
     return frame.with_columns(nothing)
 
 
-def build_truth(path: Path, rows: pl.DataFrame, ids: list[str], column: str) -> Truth:
+def build_truth(sources: list[tuple[Path, str]], rows: pl.DataFrame, ids: list[str]) -> Truth:
     """From `read_outcomes` beside the task ids. Outcomes that conflict are an error."""
-    value = pl.col(VALUE)
+    value, columns = pl.col(VALUE), {storable(path): column for path, column in sources}
     rows = rows.filter(value.is_not_null() | pl.col(OUTCOME).is_not_null())
     rows = rows.unique(
         [*ids, TYPE, TYPE_ID, LEVEL, VALUE, OUTCOME], keep="first", maintain_order=True
     )
     if row := first_where(rows, value.is_infinite()):
-        raise error_at(row, f"`{column}` is infinite.")
+        raise error_at(row, f"`{columns[row[FILE]]}` is infinite.")
     is_indicator = pl.col(TYPE).is_in(["pmf", "cdf"]).fill_null(False)
     if row := first_where(rows, is_indicator & ~value.is_in([0.0, 1.0])):
-        raise error_at(row, f"`{column}` of a {row[TYPE]} row is {row[VALUE]:g}, not 0 or 1.")
+        raise error_at(row, f"`{ORACLE_VALUE}` of a {row[TYPE]} row is {row[VALUE]:g}, not 0 or 1.")
 
     # The other output types all hold the observation, and a hub need not list each of them.
     numbers = rows.filter(~is_indicator, value.is_not_null())
     numbers = numbers.unique([*ids, VALUE], keep="first", maintain_order=True)
     reject_repeats(numbers, ids, "its outcome differs from that in")
-    categories = rows.drop_nulls(OUTCOME)
+    categories = rows.drop_nulls(OUTCOME).unique([*ids, OUTCOME], keep="first", maintain_order=True)
     reject_repeats(categories, ids, "another category was observed in")
 
     numbers = numbers.select(*ids, value.alias(OUTCOME))
@@ -96,7 +118,7 @@ def build_truth(path: Path, rows: pl.DataFrame, ids: list[str], column: str) -> 
         "category": categories.select(*ids, OUTCOME),
         "threshold": pl.concat(places).unique(ids, keep="first"),
     }
-    return Truth(path, ids, outcomes, column)
+    return Truth(sources, ids, outcomes)
 
 
 def _cdf_bounds(rows: pl.DataFrame, ids: list[str]) -> pl.DataFrame:

@@ -1,7 +1,7 @@
-"""Outcomes in a table of their own: oracle output, or a time series with or without versions."""
+"""Outcomes in tables of their own: oracle output, or time series with or without versions."""
 
 import dataclasses
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -15,47 +15,66 @@ from ..formats import Landmarks, Reader, Table
 from ._truth import ORACLE_VALUE, Truth, build_truth, read_outcomes
 
 _OUTCOME_COLUMNS = (ORACLE_VALUE, "observation", "observed", "value")
-_VERSION = "as_of"
+_VERSION, _ISSUED = "as_of", "__as_of"
 _ADVICE = " Name the column of outcomes with --outcome."
 
 
-def truth_table(source: Any, tasks: Tasks, options: Options, reader: Reader) -> tuple[Table, str]:
-    """The table, and its column of outcomes."""
+class Outcomes(NamedTuple):
+    table: Table
+    column: str
+
+
+def truth_tables(
+    sources: list[Any], tasks: Tasks, options: Options, reader: Reader
+) -> list[Outcomes]:
     names = [column_key(options.outcome)] if options.outcome else _OUTCOME_COLUMNS
     labels = [*tasks.ids, *TARGET_DATE_IDS, TYPE, TYPE_ID, _VERSION]
-    table = reader.read(source, Landmarks(names, labels, advice=_ADVICE))
-    if (column := next((name for name in names if name in table), None)) is None:
-        raise InputError(table.path, f"there is no column `{'` or `'.join(names)}`.{_ADVICE}")
-    return table, column
+    found = []
+    for source in sources:
+        table = reader.read(source, Landmarks(names, labels, advice=_ADVICE))
+        if (column := next((name for name in names if name in table), None)) is None:
+            raise InputError(table.path, f"there is no column `{'` or `'.join(names)}`.{_ADVICE}")
+        found.append(Outcomes(table, column))
+    return found
 
 
 def read_truth(
-    table: Table,
-    column: str,
+    outcomes: list[Outcomes],
     tasks: Tasks,
     options: Options,
     date_column: str | None = None,
     as_text: bool = False,
 ) -> Truth:
-    columns = _key_columns(table, column, tasks, date_column)
-    ids = list(columns)
-    rows = table.rows.select(FILE, ROW).with_columns(
-        *(table.labels(own, tasks.vocabularies[n].respell).alias(n) for n, own in columns.items()),
-        *read_outcomes(table, column, tasks, as_text),
-    )
-    version = None
-    # In oracle output, `as_of` only records where the one version came from.
-    if column != ORACLE_VALUE and _VERSION in table:
-        rows = _newest(rows.with_columns(table.labels(_VERSION, _versions)), ids, options.as_of)
+    """The tables add up. They may overlap where they agree."""
+    keys = [_key_columns(table, column, tasks, date_column) for table, column in outcomes]
+    ids = list(dict.fromkeys(name for columns in keys for name in columns))
+    parts = []
+    for (table, column), columns in zip(outcomes, keys, strict=True):
+        if lacking := [name for name in ids if name not in columns]:
+            cause = f"there is no column `{lacking[0]}`, which another --truth table has."
+            raise InputError(table.path, cause)
+        rows = table.rows.select(FILE, ROW).with_columns(
+            *(table.labels(columns[n], tasks.vocabularies[n].respell).alias(n) for n in ids),
+            *read_outcomes(table, column, tasks, as_text),
+        )
+        # In oracle output, `as_of` only records where the one version came from.
+        if column != ORACLE_VALUE and _VERSION in table:
+            rows = _with_versions(rows, table, ids)
+        elif options.as_of:
+            raise InputError(table.path, "--as-of needs a time series with a column `as_of`.")
+        else:
+            given = rows if as_text else rows.drop_nulls(VALUE)
+            reject_repeats(given, [*ids, TYPE, TYPE_ID, LEVEL], "it repeats the outcome in")
+        parts.append(rows)
+    rows, version = pl.concat(parts, how="diagonal"), None
+    if _ISSUED in rows.columns:
+        rows = _newest(rows, ids, options.as_of)
         if rows.is_empty():
-            raise InputError(table.path, f"it has no version as of {options.as_of or 'any date'}.")
-        version = str(rows[_VERSION].max())
-    elif options.as_of:
-        raise InputError(table.path, "--as-of needs a time series with a column `as_of`.")
-    else:
-        given = rows if as_text else rows.drop_nulls(VALUE)
-        reject_repeats(given, [*ids, TYPE, TYPE_ID, LEVEL], "it repeats the outcome in")
-    return dataclasses.replace(build_truth(table.path, rows, ids, column), version=version)
+            cause = f"it has no version as of {options.as_of or 'any date'}."
+            raise InputError(outcomes[0].table.path, cause)
+        version = str(rows[_ISSUED].max())
+    sources = [(table.path, column) for table, column in outcomes]
+    return dataclasses.replace(build_truth(sources, rows, ids), version=version)
 
 
 def _key_columns(
@@ -82,13 +101,18 @@ def _versions(texts: list[str]) -> dict[str, str | None]:
     return {**dict.fromkeys(texts), **as_iso([text for text in texts if not is_missing(text)])}
 
 
+def _with_versions(rows: pl.DataFrame, table: Table, ids: list[str]) -> pl.DataFrame:
+    versions = table.labels(_VERSION, _versions)
+    if row := first_where(rows, versions.is_null()):
+        raise error_at(row, f"`{_VERSION}` is missing.")
+    rows = rows.with_columns(versions.alias(_ISSUED))
+    reject_repeats(rows, [*ids, _ISSUED], "it repeats the outcome in")
+    return rows.with_columns(pl.col(_ISSUED).cast(pl.String))
+
+
 def _newest(rows: pl.DataFrame, ids: list[str], as_of: str | None) -> pl.DataFrame:
     """Each unit's last version. One that is missing there has been withdrawn."""
-    version = pl.col(_VERSION)
-    if row := first_where(rows, version.is_null()):
-        raise error_at(row, f"`{_VERSION}` is missing.")
-    reject_repeats(rows, [*ids, _VERSION], "it repeats the outcome in")
-    rows = rows.with_columns(version.cast(pl.String))
+    version = pl.col(_ISSUED)
     if as_of:
         rows = rows.filter(version.str.head(len(as_of)) <= as_of)
-    return rows.filter(version == version.max().over(ids))
+    return rows.filter(version.is_null() | (version == version.max().over(ids)))

@@ -28,7 +28,7 @@ def wide(table: Table, options: Options) -> Layout | None:
         return None
     ((option, given),) = options.wide.items()
     kind = _OUTPUT_TYPES[option]
-    if options.outcome is None and options.truth is None:
+    if options.outcome is None and not options.truth:
         raise InputError(table.path, f"--{option} needs --outcome, to name the column of outcomes.")
     names = _choose(table, option, given, options)
     levels = _levels(table, list(names), options) if kind == "quantile" else None
@@ -54,7 +54,7 @@ def wide(table: Table, options: Options) -> Layout | None:
 
 def _choose(table: Table, option: str, given: list[str], options: Options) -> dict[str, str]:
     """Each chosen column, and what it is called without the prefix."""
-    outcome = column_key(options.outcome or "") if options.truth is None else None
+    outcome = None if options.truth else column_key(options.outcome or "")
     if len(given) > 1 or (given[0] in table and not given[0].endswith("*")):
         names = {column_key(table.column(name).name): name for name in given}
         if len(names) < len(given) or outcome in names:

@@ -8,7 +8,8 @@ import polars as pl
 
 from ... import scores
 from ...forecasts import Bernoulli, Categorical, sum_tolerance
-from .._columns import OUTCOME, TYPE_ID, distinct, recode
+from .._columns import FILE, MODEL, OUTCOME, TYPE_ID, VALUE, distinct, recode
+from .._errors import InputError, first_where
 from .._labels import as_event
 from .._options import Options
 from .._tasks import Categories, Tasks
@@ -60,6 +61,7 @@ def _score_classes(
 
 def score_binary(forecasts: pl.DataFrame, tasks: Tasks, _: Options) -> Iterator[pl.DataFrame]:
     """The probability is that of the last of two categories."""
+    _reject_percentages(forecasts)
     if tasks.categories:
         events = {name: place for place, name in enumerate(tasks.categories[0].names)}
     else:
@@ -77,3 +79,19 @@ def score_binary(forecasts: pl.DataFrame, tasks: Tasks, _: Options) -> Iterator[
         metrics = {score.__name__: score(Bernoulli(probs), happened) for score in named}
         calibration = {POINTS: probs[:, None], HITS: happened[:, None] == 1}
         yield with_arrays(forecasts.filter(usable), {**metrics, **calibration})
+
+
+def _reject_percentages(forecasts: pl.DataFrame) -> None:
+    """Leaving out only the values above 1 would read 1% as certainty.
+
+    A regression may overshoot 1, and one value in twenty may be a slip. Those are left unscored.
+    """
+    value = pl.col(VALUE).list.first()
+    is_large, is_fraction = value.is_between(2, 100), value.is_between(0, 1, closed="none")
+    in_percent = 20 * is_large.sum().over(MODEL) > is_fraction.sum().over(MODEL)
+    if row := first_where(forecasts, is_large & in_percent):
+        cause = (
+            f"the forecasts of {row[MODEL]!r} look like percentages, such as {row[VALUE][0]:g}. "
+            "Divide them by 100. If they are point forecasts, name their column with --points."
+        )
+        raise InputError(row[FILE], cause)

@@ -7,7 +7,7 @@ import polars as pl
 
 from ... import scores
 from ...forecasts import VectorEnsemble
-from .._columns import FILE, MODEL, OUTCOME, REASON, TYPE, TYPE_ID, VALUE, label
+from .._columns import COMPONENT_SET, FILE, MODEL, OUTCOME, REASON, TYPE, TYPE_ID, VALUE, label
 from .._options import Options
 from .._tasks import Tasks
 from ._parts import COUNT, by_shape, flat, unscored, with_arrays
@@ -36,12 +36,15 @@ def _score_vectors(
 ) -> Iterator[pl.DataFrame]:
     # Draws are in the order of their labels, so equal lists of labels align them.
     labels = pl.col(TYPE_ID).list.eval(pl.element().to_physical()).hash()
+    # The sum of these hashes names a set of components.
+    component = pl.struct(pl.col(across).cast(pl.String)).hash().alias(COMPONENT_SET)
     vectors = (
         samples.with_row_index(_PLACES)
-        .with_columns(labels, pl.col(VALUE).list.len().alias(_DRAWS))
+        .with_columns(labels, component, pl.col(VALUE).list.len().alias(_DRAWS))
         .group_by(MODEL, *(name for name in tasks.ids if name not in across))
         .agg(
             _PLACES,
+            pl.col(COMPONENT_SET).sum(),
             pl.col(FILE, _DRAWS).first(),
             pl.len().cast(pl.Int64).alias(COUNT),
             pl.col(REASON).drop_nulls().min(),
