@@ -58,7 +58,7 @@ def compare(
     if is_gridded(path):
         advice = "Test the means of `elicit score --by time` with `ej.compare.diebold_mariano`."
         fail(ValueError(f"{path}: compare is for hubs and tables, not gridded files. {advice}"))
-    scored = read_scores(path, reading)
+    scored = read_scores(path, reading, baseline)
     try:
         tests = tables.compare(
             scored,

@@ -6,7 +6,6 @@ from ._errors import SkippedFileWarning as SkippedFileWarning
 from ._leaderboard import leaderboard as leaderboard
 from ._leaderboard import score as score
 from ._metrics import METRICS as METRICS
-from ._metrics import main_metric as main_metric
 from ._options import Options as Options
 from ._result import ScoredHub as ScoredHub
 from ._scoring import score_forecasts as score_forecasts

@@ -70,7 +70,7 @@ def compare(
             raise TypeError(f"`{min(options)}` has no effect on forecasts that are already scored.")
         scored = path
     else:
-        scored = score_forecasts(path, **options)
+        scored = score_forecasts(path, baseline=baseline, **options)
         if scored.unscored.height or scored.cautions:
             warnings.warn("\n".join(scored.account()), stacklevel=2)
     parts = []

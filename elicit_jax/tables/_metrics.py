@@ -56,12 +56,3 @@ def ranking_metric(columns: Iterable[str]) -> pl.Expr:
     finite = [(pl.col(name).is_finite().fill_null(False).all(), name) for name in names]
     filled = [(pl.col(name).is_not_null().all(), name) for name in names]
     return pl.coalesce(pl.when(holds).then(pl.lit(name)) for holds, name in (*finite, *filled))
-
-
-def main_metric(columns: Iterable[str]) -> str:
-    """The score by which a group is ranked, among the columns that are filled in it."""
-    present = set(columns)
-    for name in RANKING:
-        if name in present:
-            return name
-    raise ValueError(f"`columns` must hold one of {', '.join(RANKING)}, got {sorted(present)}.")

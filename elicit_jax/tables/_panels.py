@@ -12,7 +12,7 @@ from ..compare import relative_skill
 from ._columns import MODEL
 from ._errors import InputError
 from ._leaderboard import leaderboard
-from ._metrics import RANKING, main_metric, metrics_in
+from ._metrics import metrics_in, ranking_metric
 from ._overlap import steps_ahead
 from ._result import ScoredHub
 from ._tasks import find_column
@@ -76,17 +76,11 @@ def panels(
     for values, part in board.group_by(keys, maintain_order=True):
         key, group = dict(zip(keys, values, strict=True)), groups[values]
         filled = [name for name in losses if not part[name].has_nulls()]
-        chosen = metric if metric in filled else _own_metric(part, filled)
+        chosen = metric if metric in filled else part.select(ranking_metric(losses)).item()
         date_id = date or _only_varying(group, scored)
         target = targets[tuple(key[name] for name in scored.target_ids or keys[:1])]
         horizon = steps_ahead(scored, group, target, date_id) if date_id else 1
-        yield _panel(key, str(chosen), part, group, scored.task_ids, date_id, horizon)
-
-
-def _own_metric(board: pl.DataFrame, filled: list[str]) -> str:
-    """One infinite log score would leave nothing to compare, so a finite score comes first."""
-    finite = [name for name in filled if name in RANKING and board[name].is_finite().all()]
-    return main_metric(finite or filled)
+        yield _panel(key, str(chosen), part, group, scored.task_key, date_id, horizon)
 
 
 def _only_varying(group: pl.DataFrame, scored: ScoredHub) -> str | None:
