@@ -122,6 +122,8 @@ def test_percentages_are_refused(forecasts, outcomes):
 def test_small_counts_and_one_slip_are_no_percentages():
     counts = pl.DataFrame({"predicted": [2, 3, 1.5], "observed": [1, 0, 1]}, strict=False)
     assert ej.tables.score(counts)["absolute_error"].to_list() == [1.5]
+    grouped = pl.DataFrame({"predicted": [1000.0], "observed": ["1,000.5"]})
+    assert ej.tables.score(grouped)["absolute_error"].to_list() == [0.5]
     slip = pl.DataFrame({"predicted": [0.5] * 39 + [5.0], "observed": [0, 1] * 20})
     assert ej.tables.score_forecasts(slip).unscored.height == 1
 
@@ -173,6 +175,13 @@ def test_a_spelling_does_not_split_a_task(one, other):
 def test_spellings_that_tell_rows_apart_stay_apart():
     frame = pl.DataFrame({"code": ["aB", "Ab"], "predicted": [3, 5], "observed": [2, 3]})
     assert ej.tables.score(frame, where="code=Ab")["absolute_error"].to_list() == [2]
+
+
+def test_a_spelling_does_not_split_a_model():
+    models = ["ar", "AR", "ar", "1.1", "1.10"]
+    frame = pl.DataFrame({"model": models, "day": range(5), "predicted": 3, "observed": 2})
+    got = ej.tables.leaderboard(ej.tables.score_forecasts(frame))
+    assert dict(got.select("model", "n").rows()) == {"ar": 3, "1.1": 1, "1.10": 1}
 
 
 def test_a_spelling_splits_neither_a_forecast_nor_a_category():

@@ -75,6 +75,8 @@ def test_sound_submissions_may_lie_outside_the_hub(tmp_path, linked):
     want = board(hub)
     move_out(hub / linked, tmp_path / "elsewhere")
     assert board(hub) == want
+    write(hub / SUBMISSION, "")
+    assert f"Skipped {SUBMISSION}: it leads out of the hub" in elicit("score", hub).stderr
 
 
 @pytest.mark.parametrize(

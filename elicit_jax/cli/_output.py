@@ -7,7 +7,6 @@ import io
 import json
 import math
 import statistics
-import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
@@ -57,7 +56,7 @@ def system_errors_as_messages() -> Iterator[None]:
         try:
             yield
         finally:
-            sys.stdout.flush()
+            print(end="", flush=True)  # unlike `sys.stdout.flush`, it allows for a closed stream
     except BrokenPipeError:
         raise typer.Exit(141) from None  # quietly, as other commands end under `| head`
     except OSError as error:

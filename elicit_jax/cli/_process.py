@@ -28,7 +28,8 @@ def main() -> None:
     try:
         app(prog_name="elicit")
     except Exception:
-        traceback.print_exc()
+        with contextlib.suppress(OSError):
+            traceback.print_exc()
         sys.exit(3)  # Python's own status, 1, would say that the work was done
     finally:
         _drop_unwritable_output()

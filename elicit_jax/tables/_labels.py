@@ -14,6 +14,7 @@ from ._errors import BadCell
 MISSING_SPELLINGS = ["na", "n/a", "#n/a", "nan", "null", "none"]
 _EVENTS = {0: 0, "false": 0, "no": 0, "f": 0, "n": 0, 1: 1, "true": 1, "yes": 1, "t": 1, "y": 1}
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?([eE][+-]\d+)?")
+_WHOLE_NUMBER = re.compile(r"^0*(0|[1-9]\d*)(\.0)?$")
 
 
 class Vocabulary:
@@ -62,18 +63,21 @@ class Vocabulary:
 
 
 def in_one_spelling(rows: pl.DataFrame, name: str) -> pl.Series:
-    """A column in which `US` and `us`, or `01` and `1`, are one value.
+    """A column in which `US` and `us`, or `01` and `1`, have their commonest spelling.
 
     Spellings stay apart if they are all that tells two of the rows apart, as case-sensitive codes
     would be.
     """
-    texts = sorted(distinct(rows[name]), key=lambda text: (-len(text), text))
-    first: dict[str | float, str] = {}
-    usual = {text: first.setdefault(loosely(text), text) for text in texts}
-    if len(first) == len(texts):
+    # Not `loosely`: only a hub's list could say that the versions 1.1 and 1.10 are one.
+    keys = {text: _WHOLE_NUMBER.sub(r"\1", _folded(text)) for text in distinct(rows[name])}
+    if len(set(keys.values())) == len(keys):
         return rows[name]
-    rows_apart = rows.unique()
-    merged = rows_apart.with_columns(recode(rows_apart[name], usual))
+    uses = dict(rows[name].value_counts(name="__uses").rows())
+    first: dict[str, str] = {}
+    texts = sorted(keys, key=lambda text: (-uses[text], text))
+    usual = {text: first.setdefault(keys[text], text) for text in texts}
+    different = rows.unique()
+    merged = different.with_columns(recode(different[name], usual))
     apart = set(distinct(merged.filter(merged.is_duplicated())[name]))
     return recode(rows[name], {text: text if one in apart else one for text, one in usual.items()})
 
@@ -99,4 +103,8 @@ def loosely(text: str) -> str | float:
     # A float would merge long identifiers.
     if _NUMBER.fullmatch(number) and not (number.isdigit() and len(number) > 15):
         return float(number)
+    return _folded(text)
+
+
+def _folded(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", text).casefold().split())

@@ -14,7 +14,7 @@ from ._errors import InputError, SkippedFileWarning, some_of
 from ._metrics import METRICS, SKILL_COLUMNS, metrics_in
 from ._mismatches import reject_shared_outcomes
 from ._options import Keywords, Options
-from ._result import ScoredHub, task_key
+from ._result import ScoredHub
 from ._selection import Selection
 from .formats import Reader
 from .layouts import Source, inputs_of, open_source
@@ -113,10 +113,9 @@ def _assemble(
     tasks, everything = source.tasks, _everything(parts)
     unit = [MODEL, TYPE, *tasks.ids]
     scored, left = everything.filter(pl.col(REASON).is_null()), everything.drop_nulls(REASON)
-    if COMPONENT_SET in scored.columns:
+    if sets := {COMPONENT_SET}.intersection(scored.columns):
         number = pl.col(COMPONENT_SET).rank("dense").over(TYPE, *tasks.ids).cast(pl.Int64)
         scored = scored.with_columns(number)
-    columns = [MODEL, TYPE, *tasks.ids, *metrics_in(scored.columns), *task_key([], scored)]
     reject_shared_outcomes(scored, source)
     _reject_idle_options(everything, options)
     coverage, events = _calibration(parts, source)
@@ -124,7 +123,7 @@ def _assemble(
         path=source.path,
         task_ids=tasks.ids,
         target_ids=tasks.target_ids,
-        scores=tasks.plain(scored.select(columns)).sort(unit),
+        scores=tasks.plain(scored.select(*unit, *metrics_in(scored.columns), *sets)).sort(unit),
         unscored=tasks.plain(left.select(*unit, pl.col(FILE).alias("file"), REASON)).sort(unit),
         cautions=[*cautions(scored, source, options), *source.cautions],
         date_id=tasks.date_id,

@@ -100,6 +100,11 @@ def is_outside(path: Path, hub: Path) -> bool:
 
 
 def public_name(path: Path, hub: Path) -> str:
-    """The file's place in the hub, or that of the link through which it leaves the hub."""
+    """The file's place in the hub, or that of the link through which it leaves the hub.
+
+    A name of the form ROUND-MODEL is that of a submission, and no secret.
+    """
+    if ISO_DATE.match(path.name) and path.name[10:].startswith(f"-{path.parent.name}."):
+        return short_name(path, hub)
     steps = [step for step in (*reversed(path.parents), path) if hub in step.parents]
     return short_name(next((step for step in steps if is_outside(step, hub)), path), hub)

@@ -63,7 +63,7 @@ def read_keys(layout: Layout, outcome: str | None, options: Options) -> tuple[pl
     if row := first_where(keys, pl.col(MODEL).is_null()):
         raise error_at(row, f"there is a forecast, but `{model}` is blank.")
     entries = [table.column(name) for name in layout.entry_ids]
-    for name in (name for name in ids if name not in integers and name not in date_forms):
+    for name in (name for name in [*ids, MODEL] if name not in {*integers, *date_forms}):
         keys = keys.with_columns(in_one_spelling(keys.select(MODEL, *ids, *entries), name))
     vocabularies = {n: Vocabulary(distinct(keys[n]), is_integer=n in integers) for n in ids}
     if not ids:

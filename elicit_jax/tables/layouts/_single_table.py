@@ -107,13 +107,16 @@ def _looks_binary(forecasts: pl.DataFrame, outcomes: list[Outcomes], options: Op
     if not (are_events or (are_words and len(counts) <= 2)):
         return False
     values = forecasts[VALUE].explode().drop_nulls().to_numpy()
-    if (are_words and counts) or 2 * np.count_nonzero((values >= 0) & (values <= 1)) > len(values):
-        return True
+    are_fractions = 2 * np.count_nonzero((values >= 0) & (values <= 1)) > len(values)
+    if are_words:
+        return bool(are_fractions or (counts and are_events))
+    frequency = sum(n for text, n in counts.items() if as_event(text)) / sum(counts.values())
+    if frequency == 0:  # zeros alone may as well be counts or errors
+        return bool(are_fractions and values.max() < 2)
     # Point forecasts would average about the events' frequency, and percentages 100 times that.
-    frequency = sum(n for text, n in counts.items() if as_event(text)) / (sum(counts.values()) or 1)
     in_range = values[(values >= 0) & (values <= 100)]
     is_most = 2 * len(in_range) > len(values)
-    return is_most and 0 < frequency < 1 and bool(in_range.mean() > 10 * frequency)
+    return bool(are_fractions or (is_most and frequency < 1 and in_range.mean() > 10 * frequency))
 
 
 def _with_categories(

@@ -72,7 +72,7 @@ def read_truth(
         if rows.is_empty():
             cause = f"it has no version as of {options.as_of or 'any date'}."
             raise InputError(outcomes[0].table.path, cause)
-        version = str(rows[_ISSUED].max())
+        version = rows.select(pl.col(_ISSUED).max()).item()
     sources = [(table.path, column) for table, column in outcomes]
     return dataclasses.replace(build_truth(sources, rows, ids), version=version)
 
