@@ -44,8 +44,12 @@ def compare(
         ),
     ] = None,
     method: Annotated[
-        str, typer.Option(metavar="cosine|hln|hac|original", help="The Diebold-Mariano variant.")
-    ] = "cosine",
+        str,
+        typer.Option(
+            metavar="NAME",
+            help="The Diebold-Mariano variant: adaptive, cosine, hln, hac or original.",
+        ),
+    ] = "adaptive",
     adjust: Annotated[
         str, typer.Option(metavar="fdr|holm", help="How to allow for the number of pairs.")
     ] = "fdr",

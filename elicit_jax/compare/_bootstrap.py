@@ -12,6 +12,7 @@ from scipy import special
 from .._arguments import MOST_RESAMPLES, checked_count, checked_share
 from ..forecasts import Data
 from ._losses import Table, as_rows, not_finite, too_few
+from ._mean_error import DRIFTS, mean_error
 
 _ROUNDING = 1e-14
 
@@ -86,7 +87,8 @@ def bootstrap_interval(
 
     It is the percentile interval of the stationary bootstrap, widened about the estimate for the
     variance that it misses, and by Student's t with about `n / block_length` degrees.
-    Without that it would be far too short for short series.
+    Without that it would be far too short for short series. Blocks also miss skew and slow swings,
+    so each end lies at least as far out as that of the default `diebold_mariano` test.
 
     **Arguments:**
 
@@ -98,8 +100,8 @@ def bootstrap_interval(
     - `block_length`: the blocks' mean length; by default `max(2 horizon - 1, round(n^(1/3)))`.
 
     **Returns:** `.estimate`, `.lower` and `.upper`, shape `(...)`. The ends are NaN for a row with
-    a NaN or infinite loss, or one that does not vary. With fewer than `max(8, 3 block_length)`
-    cases all are. Where all are NaN, `.reason` says why.
+    a NaN or infinite loss, or one that does not vary or drifts like a random walk. With fewer than
+    `max(8, 3 block_length)` cases all are. Where all are NaN, `.reason` says why.
 
     **Reference:** Politis and Romano (1994).
     """
@@ -138,6 +140,14 @@ def bootstrap_interval(
         # An interval without width would claim a certainty that no sample can give.
         varies = np.ptp(resampled, axis=-1) > _ROUNDING * np.abs(estimate)
         lower, upper = np.where(varies, estimate + widening * (ends - estimate), np.nan)
-    if np.isnan(lower).all():
-        reason = not_finite(series) or "it does not vary between resamples, or is not finite"
+        if np.isnan(lower).all():
+            reason = not_finite(series) or "it does not vary between resamples, or is not finite"
+        # What each case adds to the statistic: for a plain mean, the case itself.
+        influence = n * of_means(means + (series - means) / n)
+        error = mean_error(influence, horizon)
+        low, high = error.interval(estimate, level)
+        ends = np.where(low < lower, low, lower), np.where(high > upper, high, upper)
+        lower, upper = np.where(error.drifts, np.nan, ends)
+    if not reason and np.isnan(lower).all():
+        reason = f"the series {DRIFTS}"
     return Interval(estimate, lower, upper, level, block, reason)

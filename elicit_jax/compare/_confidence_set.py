@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -13,12 +13,20 @@ from .._arguments import MOST_RESAMPLES, check_choice, checked_count, checked_sh
 from ..forecasts import Data
 from ._bootstrap import resampled_deviations, small_sample_law
 from ._losses import Table, as_table, no_variation, not_finite, too_few
+from ._mean_error import DRIFTS, mean_error
 
 _MOST_MODELS = 5000
 _Means = Float[np.ndarray, " models"]
 _Deviations = Float[np.ndarray, "models resamples"]
-_Step = tuple[int, float, Float[np.ndarray, " resamples"]]
-"""The model that leaves, the test's statistic, and the statistic's bootstrap resamples."""
+
+
+class _Step(NamedTuple):
+    model: int
+    """The one that leaves."""
+    statistic: float
+    resampled: Float[np.ndarray, " resamples"]
+    rivals: list[int]
+    """The models against whose mean it has that statistic."""
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -79,13 +87,13 @@ def model_confidence_set(
     - `block_length`: the mean length of the stationary bootstrap's blocks; by default
       `floor(sqrt(cases))`, and at least `2 horizon - 1`.
     - `small_sample`: allow for the noise in the bootstrap's standard errors, by replacing each
-      statistic with the normal deviate that has its tail probability under Student's t. `False`
-      gives the procedure as published and as in `arch`, which excludes one of 10 equal models in a
-      third of series of 100 cases, at `alpha=0.05`.
+      statistic with the normal deviate that has its tail probability: under Student's t, or by the
+      default `diebold_mariano` test if that is more. `False` gives the procedure as published and
+      as in `arch`, which excludes equal models far too often.
 
     **Returns:** `.included`, `.excluded` and each model's `.p_values`. Models with identical losses
     stay or leave together. The p-values are NaN, and `.reason` says why, for too few cases, losses
-    that are NaN or infinite, or two models that differ by a constant.
+    that are NaN or infinite, or a difference that is constant or drifts like a random walk.
 
     **Reference:** Hansen, Lunde and Nason (2011).
     """
@@ -125,13 +133,27 @@ def model_confidence_set(
         steps = _by_range(means[kept], deviations[kept], errors[np.ix_(kept, kept)])
     else:
         steps = _by_max(means[kept], deviations[kept])
+    observed = np.array([step.statistic for step in steps])
+    if small_sample and steps:
+        spread, degrees = small_sample_law(n, block, horizon)
+        tails = special.stdtr(degrees, -observed / spread)
+        alone = _tails_alone(centred[kept], steps, horizon)
+        # Where the bootstrap sees no difference either, a drift changes nothing.
+        if (drifts := np.isnan(alone) & (tails <= alpha)).any():
+            model = models[kept[steps[drifts.argmax()].model]]
+            reason = f"the difference of {model!r} from the others {DRIFTS}"
+            return dataclasses.replace(untested, reason=reason)
+        observed = -special.ndtri(np.fmax(tails, alone))
     p_values, largest = np.ones(len(kept)), 0.0
-    spread, degrees = small_sample_law(n, block, horizon)
-    for model, observed, resampled in steps:
-        if small_sample:
-            observed = -special.ndtri(special.stdtr(degrees, -observed / spread))
-        p_values[model] = largest = max(largest, np.mean(resampled >= observed))
+    for step, value in zip(steps, observed, strict=True):
+        p_values[step.model] = largest = max(largest, np.mean(step.resampled >= value))
     return dataclasses.replace(untested, p_values=p_values[place])
+
+
+def _tails_alone(table: Table, steps: list[_Step], horizon: int) -> np.ndarray:
+    """Each step's one-sided p-value, allowing for the skew and slow swings that blocks miss."""
+    differences = np.array([table[step.model] - table[step.rivals].mean(0) for step in steps])
+    return mean_error(differences, horizon).p_value(differences.mean(1)) / 2
 
 
 def _first_twins(
@@ -162,7 +184,8 @@ def _by_range(means: _Means, deviations: _Deviations, errors: np.ndarray) -> lis
     for i in range(1, len(order)):
         against_rest = np.abs(deviations[:i] - deviations[i]) / errors[i, :i, None]
         largest = np.maximum(largest, against_rest.max(axis=0))
-        steps.append((order[i], worst[order[i]], largest))
+        rival = statistics[order[i]].argmax()
+        steps.append(_Step(order[i], worst[order[i]], largest, [int(rival)]))
     return steps[::-1]
 
 
@@ -175,5 +198,6 @@ def _by_max(means: _Means, deviations: _Deviations) -> list[_Step]:
         errors[errors <= 1e-12 * errors.max()] = np.inf  # a model that is the mean of the others
         statistics = (means[left] - means[left].mean()) / errors
         against_mean *= 1 / errors[:, None]
-        steps.append((left.pop(statistics.argmax()), statistics.max(), against_mean.max(axis=0)))
+        model = left.pop(statistics.argmax())
+        steps.append(_Step(model, statistics.max(), against_mean.max(axis=0), [*left]))
     return steps

@@ -5,14 +5,15 @@ import math
 from typing import Literal, get_args
 
 import numpy as np
-from scipy import fft, special
 
 from .._arguments import check_choice, checked_count, checked_share
 from ..forecasts import Data
 from ..numerics import bartlett_weights, long_run_covariance, newey_west_lags
 from ._losses import Series, as_pair, no_variation, not_finite, too_few
+from ._mean_error import DRIFTS, MeanError, cosine_count, mean_error, squared_cosines
 
-Method = Literal["hln", "hac", "original", "cosine"]
+Method = Literal["adaptive", "cosine", "hln", "hac", "original"]
+DEFAULT_METHOD: Method = "adaptive"
 _FEWEST = 5
 
 
@@ -30,22 +31,27 @@ class DieboldMariano:
     """Of the reference t law; infinite for the normal law."""
     reason: str | None = None
     """Why no test could be made."""
+    skewness: float = 0.0
+    """Of the mean difference, where the method allows for it."""
+
+    @property
+    def _error(self) -> MeanError:
+        return MeanError(self.standard_error, self.degrees_of_freedom, self.skewness)
 
     @property
     def statistic(self) -> float:
         """Negative where `a` has the lower mean loss."""
-        return self.mean_difference / self.standard_error
+        return float(self._error.statistic(self.mean_difference))
 
     @property
     def p_value(self) -> float:
         """Two-sided."""
-        return float(2 * special.stdtr(self.degrees_of_freedom, -abs(self.statistic)))
+        return float(self._error.p_value(self.mean_difference))
 
     def interval(self, level: float = 0.95) -> tuple[float, float]:
         """The mean differences that the test does not reject at `1 - level`."""
-        checked_share(level, "level")
-        half = self.standard_error * special.stdtrit(self.degrees_of_freedom, (1 + level) / 2)
-        return float(self.mean_difference - half), float(self.mean_difference + half)
+        lower, upper = self._error.interval(self.mean_difference, checked_share(level, "level"))
+        return float(lower), float(upper)
 
     def __repr__(self) -> str:
         title = f"Diebold-Mariano ({self.method}, {self.n} cases, horizon {self.horizon})"
@@ -62,18 +68,21 @@ class DieboldMariano:
 
 
 def diebold_mariano(
-    a: Data, b: Data, *, horizon: int = 1, method: Method = "hln"
+    a: Data, b: Data, *, horizon: int = 1, method: Method = DEFAULT_METHOD
 ) -> DieboldMariano:
     """Test that two forecasters have the same expected loss.
 
-    The statistic is `mean(d) / sqrt(V / n)` for `d = a - b`, so a negative one favours `a`. With
-    `g_k` the autocovariances of `d` and `h` the horizon, `V` and the reference law are:
+    The statistic is `t = mean(d) / sqrt(V / n)` for `d = a - b`, so a negative one favours `a`.
+    With `g_k` the autocovariances of `d` and `h` the horizon, `V` and the reference law are:
 
+    - `"cosine"`: the mean square of the first `B = floor(min(n^(2/3), n / (1.5 h)))` cosine
+      coefficients of `d`; t with `B` degrees.
+    - `"adaptive"`: that, with a smaller `B` where `d` is correlated beyond the horizon, and the
+      statistic `t / sqrt(1 + max(0, -s t))`, where `s` is the skewness of `mean(d)`. Only this
+      method holds its level on short, dependent and skewed series.
     - `"original"`: `g_0 + 2 (g_1 + ... + g_(h-1))`; normal.
     - `"hln"`: that, divided by `(n + 1 - 2h + h (h - 1) / n) / n`; t with `n - 1` degrees.
     - `"hac"`: Bartlett weights on `max(h - 1, floor(4 (n / 100)^(2/9)))` lags; normal.
-    - `"cosine"`: the mean square of the first `B = floor(min(n^(2/3), n / (1.5 h)))` cosine
-      coefficients of `d`; t with `B` degrees. It holds its level best on short, dependent series.
 
     **Arguments:**
 
@@ -81,9 +90,9 @@ def diebold_mariano(
     - `horizon`: how many steps of the series the forecasts look ahead.
 
     **Returns:** `.statistic`, the two-sided `.p_value` and `.interval()`. They are NaN, and
-    `.reason` says why, for fewer than `5 h` cases (`"cosine"`: `max(5, 3 h)`; the normal law:
+    `.reason` says why, for fewer than `max(5, 3 h)` cases (`"hln"`: `5 h`; the normal law:
     `max(50, 15 h)`), losses that are NaN or infinite, a difference that does not vary or is 0 in
-    all but 4 cases, or `V <= 0`.
+    all but 4 cases, `V <= 0`, or with `"adaptive"` a difference that drifts like a random walk.
 
     **Reference:** Diebold and Mariano (1995); Harvey, Leybourne and Newbold (1997); Newey and West
     (1987); Lazarus, Lewis, Stock and Watson (2018).
@@ -106,31 +115,34 @@ def diebold_mariano(
     centred = difference - result.mean_difference
     scale = np.abs(centred).max()  # so that squares neither overflow nor vanish
     centred /= scale
-    variance, degrees = _long_run_variance(centred, horizon, method)
-    if variance <= 1e-12 * np.mean(centred**2):
-        advice = ' (method="cosine" gives one that is)' if method in ("hln", "original") else ""
+    found = _error_of_mean(centred, horizon, method)
+    if found.drifts:
+        return dataclasses.replace(result, reason=f"the difference {DRIFTS}")
+    error, degrees, skewness = map(float, found)
+    if error <= 1e-6 * np.linalg.norm(centred) / n:
+        advice = " (try the default method)" if method in ("hln", "original") else ""
         return dataclasses.replace(result, reason=f"the estimated variance is not positive{advice}")
-    error = float(scale * math.sqrt(variance / n))
-    return dataclasses.replace(result, standard_error=error, degrees_of_freedom=degrees)
+    return dataclasses.replace(
+        result, standard_error=float(scale * error), degrees_of_freedom=degrees, skewness=skewness
+    )
 
 
-def fewest_cases(horizon: int, method: Method) -> int:
-    if method == "cosine":
+def fewest_cases(horizon: int, method: Method = DEFAULT_METHOD) -> int:
+    if method in ("adaptive", "cosine"):
         return max(_FEWEST, 3 * horizon)
     # The normal law ignores the noise in the variance, which is great in a short series.
     return _FEWEST * horizon if method == "hln" else max(50, 15 * horizon)
 
 
-def _long_run_variance(centred: Series, h: int, method: Method) -> tuple[float, float]:
-    """`V`, and the degrees of freedom."""
+def _error_of_mean(centred: Series, h: int, method: Method) -> MeanError:
     n = len(centred)
+    if method == "adaptive":
+        return mean_error(centred, h)
     if method == "cosine":
-        # Few enough that the spectrum of overlapping errors is nearly flat over their frequencies.
-        count = int(min(n ** (2 / 3) + 1e-9, n / (1.5 * h)))
-        waves = np.asarray(fft.dct(centred, norm="ortho"))[1 : count + 1]
-        return float(np.mean(waves**2)), count
+        count = cosine_count(n, h)
+        return MeanError(math.sqrt(squared_cosines(centred)[:count].mean() / n), count)
     weights = bartlett_weights(newey_west_lags(n, h)) if method == "hac" else np.ones(h - 1)
-    variance = long_run_covariance(centred[:, None], weights).item()
+    variance = max(long_run_covariance(centred[:, None], weights).item(), 0)
     if method == "hln":
-        return variance * n / (n + 1 - 2 * h + h * (h - 1) / n), n - 1
-    return variance, math.inf
+        return MeanError(math.sqrt(variance / (n + 1 - 2 * h + h * (h - 1) / n)), n - 1)
+    return MeanError(math.sqrt(variance / n), math.inf)

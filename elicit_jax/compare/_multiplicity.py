@@ -8,17 +8,18 @@ from .._arguments import check_choice
 from ..forecasts import Data
 from ._losses import as_losses
 
-Adjustment = Literal["holm", "fdr"]
+Adjustment = Literal["fdr", "holm"]
+DEFAULT_ADJUSTMENT: Adjustment = "fdr"
 
 
-def adjust_p_values(p_values: Data, method: Adjustment = "holm") -> np.ndarray:
+def adjust_p_values(p_values: Data, method: Adjustment = DEFAULT_ADJUSTMENT) -> np.ndarray:
     """Adjust a family of p-values of any shape. NaN marks a test that was not made, and stays.
 
-    Rejecting those up to `alpha` bounds by `alpha` the chance of any false rejection (`"holm"`), or
-    the expected share of false ones among the rejections (`"fdr"`). The `i`-th smallest of `m` is
-    multiplied by `m - i + 1` or by `m / i`, and their order is then restored.
+    Rejecting those up to `alpha` bounds by `alpha` the expected share of false ones among the
+    rejections (`"fdr"`), or the chance of any false rejection (`"holm"`). The `i`-th smallest of
+    `m` is multiplied by `m / i` or by `m - i + 1`, and their order is then restored.
 
-    **Reference:** Holm (1979); Benjamini and Hochberg (1995).
+    **Reference:** Benjamini and Hochberg (1995); Holm (1979).
     """
     check_choice(method, "method", get_args(Adjustment))
     given, _ = as_losses(p_values, "p_values")
@@ -29,7 +30,7 @@ def adjust_p_values(p_values: Data, method: Adjustment = "holm") -> np.ndarray:
     rising = given.ravel()[order]
     if method == "holm":
         rising = np.maximum.accumulate(rising * (m + 1 - rank))
-    else:
+    else:  # `scipy.stats` has this line, but importing it slows the command's start by a quarter
         rising = np.minimum.accumulate((rising * m / rank)[::-1])[::-1]
     adjusted = np.full(given.shape, np.nan)
     adjusted.flat[order] = np.minimum(rising, 1)

@@ -16,7 +16,6 @@ from ..properties import Mean, MeanVariance, Property, Quantile, VarEs, Verdict
 from ._cases import Result, Vector, as_floats, select_cases
 from ._dependence import degrees_of_freedom, lags_for
 from ._exceedances import (
-    Basis,
     check_tail,
     count_in_words,
     event_test,
@@ -26,7 +25,7 @@ from ._exceedances import (
 from ._obstacles import obstacle
 from ._probabilities import are_probabilities, as_report
 from ._properties import checked_property
-from ._wald import Finding, undecided, wald_test
+from ._wald import Basis, Finding, Values, products, undecided, wald_test
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -41,7 +40,7 @@ class CalibrationTest(Result):
 
     statistic: float
     p_value: float
-    """NaN, as is the statistic, if the data allow no test. `note` then says why."""
+    """NaN, as is the statistic, if the data allow no test. `reason` then says why."""
     method: str
     """Behind the p-value: `"simulation"`, `"bootstrap"`, `"chi-squared"`, `"F"` or `"none"`."""
     note: str
@@ -53,6 +52,11 @@ class CalibrationTest(Result):
     means: Vector
     """For an entry alone, positive where the reports are too low."""
     standard_errors: Vector
+
+    @property
+    def reason(self) -> str | None:
+        """Why there is no p-value, or `None` if there is one."""
+        return self.note if math.isnan(self.p_value) else None
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Each moment's mean in standard errors, which shows what the test reacts to."""
@@ -89,10 +93,11 @@ def calibration_test(
 ) -> CalibrationTest:
     """A Wald test that `Z = V(report, outcome) ⊗ (1, covariates)` has mean 0: `n Z̄' Ω⁻¹ Z̄`.
 
-    `Ω` is the sample's covariance, and the p-value the larger of Hotelling's and of a studentised
-    bootstrap's. Without lags, the events of probabilities and the exceedances of `Quantile` and
-    `VarEs` have the covariance that calibration implies, and the statistic's law is simulated.
-    Large samples use the limit law.
+    `Ω` is the sample's covariance, and the p-value the larger of a studentised bootstrap's and of
+    Hotelling's, which allows for skew and slow swings as `compare.diebold_mariano` does. Without
+    lags, the events of probabilities and the exceedances of `Quantile` and `VarEs` have the
+    covariance that calibration implies, and the statistic's law is simulated. Large samples use
+    the limit law.
 
     **Arguments:**
 
@@ -100,7 +105,8 @@ def calibration_test(
     - `property`: any, also of vectors, or a result of `ej.elicit`. The default is the mean.
     - `covariates`: known when the forecast was made. `[n]`, `[n, q]`, a mapping or a data frame.
     - `horizon`: how many steps ahead the forecasts look. Above 1, `Ω` is Bartlett's HAC estimate.
-    - `lags`: of that estimate. By default 3 horizons, or Newey and West's rule if that is more.
+    - `lags`: of that estimate. By default 3 horizons, or Newey and West's rule if that is more,
+      and the test also looks for longer dependence. Pass 0 for independent cases in any order.
     - `weights`, `nan_policy`: as for `murphy`.
     - `resamples`, `seed`: of the simulation, whose p-value is at least `1 / (resamples + 1)`.
 
@@ -121,7 +127,7 @@ def calibration_test(
             f"`calibration_test` needs one series, got the batch shape {cases.shape}. Test each "
             "series by itself, or flatten them if all cases are independent."
         )
-    n = len(cases.weights)
+    n, checked_beyond = len(cases.weights), horizon if lags is None else None
     values, lags = cases.pick(values, events["report"]).reshape(n, -1), lags_for(n, horizon, lags)
     if (count := values.shape[1] * (1 + len(columns))) > _MOST_MOMENTS:
         raise ValueError(f"At most {_MOST_MOMENTS} moments can be tested, got {count:,}.")
@@ -137,9 +143,10 @@ def calibration_test(
     if degrees_of_freedom(cases.effective_size, lags) < max(_LEAST_DEGREES, 3 * df) - 1e-9:
         finding = undecided(f"Too few cases for {df} moment{'s' * (df > 1)} and {lags} lags.")
     else:
-        finding = _test(own, *given, values, basis, lags, resamples, np.random.default_rng(seed))
+        rng = np.random.default_rng(seed)
+        finding = _test(own, *given, values, basis, lags, checked_beyond, resamples, rng)
 
-    moments = _products(values, instruments)
+    moments = products(values, instruments)
     means = cases.mean(moments)
     terms = (moments - means).T[..., None] * (cases.weights / cases.weights.sum())[:, None]
     variances = n * long_run_covariance(terms, bartlett_weights(min(lags, n))).ravel()
@@ -154,9 +161,10 @@ def _test(
     own: Property,
     report: np.ndarray,
     outcome: np.ndarray,
-    values: Float[np.ndarray, "n k"],
+    values: Values,
     basis: Basis,
     lags: int,
+    horizon: int | None,
     resamples: int,
     rng: np.random.Generator,
 ) -> Finding:
@@ -165,7 +173,7 @@ def _test(
         if not lags:
             finding = exceedance_test(found, basis, resamples, rng)
         elif np.ptp(found.hits, axis=1).all():
-            finding = wald_test(_products(found.values, basis), lags, resamples, rng)
+            finding = wald_test(found.values, basis, lags, horizon, resamples, rng)
         else:
             finding = undecided("There are no exceedances, or only such, to estimate a variance.")
         ties = f" {found.n_tied:,} ties with a quantile count in the forecast's favour."
@@ -175,7 +183,7 @@ def _test(
         return finding
     if reason := obstacle(own, report, outcome, values):
         return undecided(reason)
-    return wald_test(_products(values, basis), lags, resamples, rng)
+    return wald_test(values, basis, lags, horizon, resamples, rng)
 
 
 def _columns(covariates: Any, outcome_shape: tuple[int, ...]) -> dict[Any, np.ndarray]:
@@ -201,10 +209,6 @@ def _orthonormal(columns: Float[np.ndarray, "n q"]) -> Float[np.ndarray, "n rank
     largest = np.abs(columns).max(0)
     basis, sizes, _ = np.linalg.svd(columns[:, largest > 0] / largest[largest > 0], False)
     return basis[:, sizes > 1e-7 * sizes[0]]
-
-
-def _products(values: np.ndarray, instruments: np.ndarray) -> np.ndarray:
-    return (values[:, :, None] * instruments[:, None, :]).reshape(len(values), -1)
 
 
 def _entry_names(own: Property, count: int) -> list[str]:

@@ -16,10 +16,8 @@ from scipy.special import chdtrc
 
 from ..properties import Property, Quantile, VarEs
 from ._cases import Vector
-from ._wald import ALWAYS_SIMULATED, BLOCK_SIZE, Finding, simulated_p_value, undecided
+from ._wald import ALWAYS_SIMULATED, BLOCK_SIZE, Basis, Finding, simulated_p_value, undecided
 
-Basis = Float[np.ndarray, "n q"]
-"""Orthonormal columns that span the weighted instruments."""
 Hits = Float[np.ndarray, "*draws k n"]
 
 _LEAST_EXPECTED = 250  # exceedances for each instrument, for the limit law to hold

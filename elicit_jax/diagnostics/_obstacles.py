@@ -1,17 +1,15 @@
 """Samples on which a Wald test would reject calibrated reports."""
 
 import numpy as np
-from jaxtyping import Float
 
 from ..properties import Expectile, Huber, Mean, Property
-
-Values = Float[np.ndarray, "n k"]
+from ._wald import Values
 
 _LEAST_RARE = 5
 
 
 def obstacle(own: Property, report: np.ndarray, outcome: np.ndarray, values: Values) -> str | None:
-    """The reason, if this is one."""
+    """Why a Wald test is unreliable here, or `None`."""
     # Without a case of the rare kind, the sample's variance misses most of the true one.
     if not np.ptp(outcome, axis=0).any():
         return "The outcome is the same in every case, so it shows no variance."

@@ -7,16 +7,21 @@ import numpy as np
 from jaxtyping import Float
 from scipy.special import fdtrc
 
+from ..compare._mean_error import DRIFTS, MeanError, cosine_count, mean_error, skewness_of_mean
 from ..numerics import bartlett_weights, long_run_covariance
 from ._dependence import degrees_of_freedom
 
 Moments = Float[np.ndarray, "n d"]
+Values = Float[np.ndarray, "n k"]
+Basis = Float[np.ndarray, "n q"]
+"""Orthonormal columns that span the weighted instruments."""
 
 BLOCK_SIZE = 1 << 18
 ALWAYS_SIMULATED = 5_000
 """Up to this many cases, no p-value rests on the limit law alone."""
 _LEAST_INFORMATIVE = 200
 _SINGULAR = 1e-12
+_IF_SORTED = "If the cases are independent and only sorted, pass `lags=0`."
 
 
 class Finding(NamedTuple):
@@ -35,10 +40,24 @@ def simulated_p_value(statistic: float, simulated: np.ndarray) -> float:
     return float(1 + np.sum(simulated >= statistic * (1 - 1e-9))) / (1 + len(simulated))
 
 
-def wald_test(moments: Moments, lags: int, resamples: int, rng: np.random.Generator) -> Finding:
+def products(values: Values, instruments: Float[np.ndarray, "n q"]) -> Moments:
+    return (values[:, :, None] * instruments[:, None, :]).reshape(len(values), -1)
+
+
+def wald_test(
+    values: Values,
+    basis: Basis,
+    lags: int,
+    horizon: int | None,
+    resamples: int,
+    rng: np.random.Generator,
+) -> Finding:
+    """The largest of several p-values. Without a `horizon`, dependence ends at the `lags`."""
+    moments = products(values, basis)
     n, d = moments.shape
     largest = np.abs(moments).max(0)
-    moments = moments / np.where(largest > 0, largest, 1)
+    largest[largest == 0] = 1
+    moments /= largest
     centred = moments - moments.mean(0)
     variances, axes = np.linalg.eigh(centred.T @ centred / n)
     if variances[0] <= _SINGULAR * np.mean(moments**2, 0).max():
@@ -47,19 +66,47 @@ def wald_test(moments: Moments, lags: int, resamples: int, rng: np.random.Genera
             "their variance cannot be estimated."
         )
     whitening = axes / np.sqrt(variances)
-    statistic, centred = float(_statistic(moments @ whitening, lags)), centred @ whitening
-    if statistic == math.inf:
+    if (statistic := float(_statistic(moments @ whitening, lags))) == math.inf:
         return undecided(
             f"The covariance of the identification values over {lags} lags is singular."
         )
-    degrees = degrees_of_freedom(n, lags)
-    p_value = float(fdtrc(d, degrees - d + 1, statistic * (degrees - d + 1) / (degrees * d)))
+    means, covariance = moments.mean(0), long_run_covariance(moments, bartlett_weights(lags))
+    p_value, note = _hotelling(means, centred, covariance, lags), ""
+    if horizon and statistic:
+        # The statistic is the squared t statistic of this combination of the moments.
+        direction = np.linalg.solve(covariance, means)
+        # A bias that follows a covariate is what the test looks for, and no sign of dependence.
+        residuals = products(values - basis @ (basis.T @ values), basis) / largest
+        error = mean_error(residuals @ direction, horizon)
+        if error.drifts:
+            return undecided(f"The identification function {DRIFTS}. {_IF_SORTED}")
+        if error.degrees < cosine_count(n, horizon):
+            slow = fdtrc(d, error.degrees, error.statistic(means @ direction) ** 2 / d)
+            p_value = max(p_value, float(slow))
+            note = f"The p-value allows for correlation beyond the horizon. {_IF_SORTED}"
+    centred = centred @ whitening
     # A high kurtosis means that a few cases carry the variance, and the limit law is far off.
     informative = n / (lags + 1) / np.mean(centred**4, 0).max()
     if n > ALWAYS_SIMULATED and informative > _LEAST_INFORMATIVE:
-        return Finding(statistic, p_value, "F")
+        return Finding(statistic, p_value, "F", note)
     resampled = simulated_p_value(statistic, _bootstrap(centred, lags, resamples, rng))
-    return Finding(statistic, max(p_value, resampled), "bootstrap")
+    return Finding(statistic, max(p_value, resampled), "bootstrap", note)
+
+
+def _hotelling(
+    means: Float[np.ndarray, " d"], centred: Moments, covariance: Float[np.ndarray, "d d"], lags: int
+) -> float:
+    """Hotelling's p-value, with more variance for skewed moments and fewer degrees for heavy tails."""
+    (n, d), variances = centred.shape, np.diag(covariance)
+    degrees = degrees_of_freedom(n, lags)
+    errors = MeanError(np.sqrt(variances / n), degrees, skewness_of_mean(centred.T, variances))
+    covariance = covariance + np.diag(variances * (errors.inflation(means) - 1))
+    statistic = n * means @ np.linalg.solve(covariance, means)
+    # The variance of n cases of kurtosis k is as noisy as a χ² of 2n / (k - 1) degrees.
+    squares = centred**2
+    excess = np.max(squares.var(0) / squares.mean(0) ** 2)
+    left = degrees - d + 1
+    return float(fdtrc(d, left / max(1, left * excess / (2 * n)), statistic * left / (degrees * d)))
 
 
 def _statistic(moments: Float[np.ndarray, "*draws n d"], lags: int) -> np.ndarray:

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from ..compare import relative_skill
+from ..compare._diebold_mariano import DEFAULT_METHOD
 from ..tables._comparison import MOST_MODELS, pair_tests, why_untested, with_verdicts
 from ..tables._panels import Panel, in_natural_order
 
@@ -66,7 +67,7 @@ def pairwise(panel: Panel) -> dict[str, Any] | None:
     if len(panel.models) > MOST_MODELS:
         remark = f"With more than {MOST_MODELS} models, use elicit compare --baseline."
         return {"rows": [], "tested": 0, "remarks": [remark]}
-    tests = pair_tests(panel, None, panel.horizon, "cosine", _LEVEL)
+    tests = pair_tests(panel, None, panel.horizon, DEFAULT_METHOD, _LEVEL)
     holm, fdr = (
         with_verdicts(tests, adjust, _LEVEL)["verdict"].is_in(["better", "worse"])
         for adjust in ("holm", "fdr")

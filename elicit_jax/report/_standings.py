@@ -32,11 +32,12 @@ def standings(panel: Panel, baseline: str | None) -> dict[str, Any]:
         if name not in (panel.metric, *_PARTS) and panel.board[name].is_not_null().any()
     ]
     by_date = _skill_by_date(panel, reference)
-    rows = []
+    rows, needed = [], fewest_cases(panel.horizon)
     for i, row in enumerate(panel.board.to_dicts()):
         used = has[i] if reference is None else has[i] | has[reference]
         mean_ends = _interval(row[panel.metric], of_mean[i, has[i]], panel.horizon)
-        ends = _interval(skill[i], of_skill[i, used], panel.horizon) if mean_ends else None
+        has_enough = has[i].sum() >= needed  # of its own dates, whatever the baseline has
+        ends = _interval(skill[i], of_skill[i, used], panel.horizon) if has_enough else None
         marks = [] if ends or i == reference else [x for x in by_date[i] if 0 < x < math.inf]
         extra = {"skill": skill[i], "ends": ends, "mean_ends": mean_ends, "marks": marks}
         rows.append({"board": row, "dates": int(has[i].sum()), **extra})
@@ -45,8 +46,8 @@ def standings(panel: Panel, baseline: str | None) -> dict[str, Any]:
         "rows": rows,
         "others": others,
         "axis": _RatioAxis(shown),
-        "has_intervals": any(row["mean_ends"] for row in rows),
-        "dates_needed": fewest_cases(panel.horizon, "cosine"),
+        "has_intervals": any(row["ends"] or row["mean_ends"] for row in rows),
+        "dates_needed": needed,
     }
 
 
@@ -63,10 +64,10 @@ def _influences(panel: Panel, forecasts: _ByDate) -> tuple[_ByDate, _ByDate]:
 
 
 def _interval(value: float, influence: np.ndarray, horizon: int) -> tuple[float, float] | None:
-    """By the delta method on the log scale, with the variance that the pairs' tests use."""
+    """By the delta method on the log scale, with the test that the pairs have."""
     # About 1, so that an influence that is only rounding counts as none.
     ones = np.ones(len(influence))
-    test = diebold_mariano(ones + len(ones) * influence, ones, horizon=horizon, method="cosine")
+    test = diebold_mariano(ones + len(ones) * influence, ones, horizon=horizon)
     if test.reason or not 0 < value < math.inf:
         return None
     lower, upper = value * np.exp(np.subtract(test.interval(), test.mean_difference))

@@ -9,6 +9,8 @@ import polars as pl
 
 from .._arguments import check_choice, checked_count, checked_share
 from ..compare import Adjustment, Method, adjust_p_values, diebold_mariano
+from ..compare._diebold_mariano import DEFAULT_METHOD
+from ..compare._multiplicity import DEFAULT_ADJUSTMENT
 from ._columns import MODEL
 from ._errors import InputError
 from ._options import Keywords
@@ -39,8 +41,8 @@ def compare(
     metric: str | None = None,
     date: str | None = None,
     horizon: int | None = None,
-    method: Method = "cosine",
-    adjust: Adjustment = "fdr",
+    method: Method = DEFAULT_METHOD,
+    adjust: Adjustment = DEFAULT_ADJUSTMENT,
     alpha: float = 0.05,
     **options: Unpack[Keywords],
 ) -> pl.DataFrame:
