@@ -35,6 +35,10 @@ class ScoredHub:
     events: pl.DataFrame
     """For each `model`, `output_type`, target and `probability`, to three decimals: of `n` events
     that pmf, cdf and binary forecasts gave it to, how many `happened`."""
+    left_out: list[pl.DataFrame]
+    """The task ids of forecasts with an outcome that `where` or `exclude` set aside."""
+    lists_horizon_0: bool
+    """Whether the hub or the table has it, for any model."""
     skipped: list[InputError] = dataclasses.field(default_factory=list)
     """A hub's broken submissions, each with its `.file`, `.row` and `.cause`."""
     notes: list[str] = dataclasses.field(default_factory=list)

@@ -109,6 +109,8 @@ def _assemble(parts: list[Part], source: Source, options: Options, notes: list[s
         cautions=[*cautions(scored, source, options), *source.cautions],
         date_id=tasks.date_id,
         horizon_id=tasks.horizon_id,
+        left_out=source.left_out,
+        lists_horizon_0=bool(tasks.horizon_id and tasks.vocabularies[tasks.horizon_id].find("0")),
         coverage=coverage,
         events=events,
         skipped=source.skipped,

@@ -45,12 +45,19 @@ class Selection:
         self.models: list[str] = everyone.filter(self._keeps([MODEL]))[MODEL].to_list()
         self._models_left_out = len(source.models) - len(self.models)
         self._left_out = 0
+        self._source = source
 
     def apply(self, forecasts: pl.DataFrame) -> pl.DataFrame:
         for column, seen in self._seen.items():
             seen.update(distinct(forecasts[column]), [None] * forecasts[column].has_nulls())
         kept = forecasts.filter(self._keeps(list(self._seen)))
         self._left_out += forecasts.height - kept.height
+        if kept.height < forecasts.height:
+            tasks, truth = self._source.tasks, self._source.truth
+            rest = forecasts.filter(~self._keeps(list(self._seen))).select(tasks.ids).unique()
+            for outcomes in truth.outcomes.values():
+                answered = rest.join(outcomes, on=truth.ids, how="semi", nulls_equal=True)
+                self._source.left_out.append(tasks.plain(answered))
         return kept
 
     def finish(self) -> list[str]:

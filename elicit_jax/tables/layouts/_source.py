@@ -27,3 +27,5 @@ class Source:
     cautions: list[str] = dataclasses.field(default_factory=list)
     skipped: list[InputError] = dataclasses.field(default_factory=list)
     """Like `cautions`, it grows as the batches are read."""
+    left_out: list[pl.DataFrame] = dataclasses.field(default_factory=list)
+    """The task ids of forecasts with an outcome that `where` or `exclude` set aside."""
