@@ -1,53 +1,129 @@
 """Over how many dates one forecast's errors overlap with those of later forecasts."""
 
-import datetime
 import math
 from collections.abc import Iterator
-from typing import Any
 
+import numpy as np
 import polars as pl
 
-from ._columns import column_key
-from ._result import ScoredHub
+from ._columns import REASON, column_key
+from ._result import NOT_COMMON, ScoredHub
 from ._tasks import TARGET_DATE_IDS
 
+_IS_SCORED = "__is_scored"
 
-def steps_ahead(scored: ScoredHub, group: pl.DataFrame, target: pl.DataFrame, date: str) -> int:
+
+def known_tasks(scored: ScoredHub) -> pl.DataFrame:
+    """All tasks with a forecast and an outcome, also those that an option set aside."""
+    others = scored.unscored.filter(pl.col(REASON) == NOT_COMMON), *scored.left_out
+    return pl.concat(
+        part.select(*scored.task_ids, pl.lit(part is scored.scores).alias(_IS_SCORED))
+        for part in (scored.scores, *others)
+    ).unique()
+
+
+def steps_ahead(scored: ScoredHub, known: pl.DataFrame, group: pl.DataFrame, date: str) -> int:
     """The horizon of a group's forecasts, in steps between dates.
 
-    `target` has all forecasts of the group's target. It shows whether horizons count from 1 or from
-    less, and stands in for joint samples, which have no horizon of their own.
+    The `known` tasks show whether horizons count from 1 or from less: where horizon 0 is still to
+    be forecast, horizon 3 looks 4 steps ahead.
     """
-    spacing = target.select(_as_time(date).unique().drop_nulls().sort().diff().median()).item()
-    for lead in _leads(scored, target, date, spacing):
-        first, last = target.select(first=lead.min(), last=lead.max()).row(0)
-        if first is not None and math.isfinite(last - first):
-            own = group.select(lead.max()).item()
-            return max(1, math.ceil(last if own is None else own) + max(0, 1 - math.ceil(first)))
-    return 1
+    target = known
+    for name in scored.target_ids:
+        if not group[name].has_nulls():  # as it has for a draw that spans targets
+            target = target.filter(pl.col(name) == group[name][0])
+    gaps = np.diff(_times(target.filter(_IS_SCORED), date))
+    spacing = float(np.median(gaps)) if len(gaps) else None
+    steps = _by_lead(scored, known, target, group, date, spacing)
+    if spacing is None or not len(places := _times(group, date) / spacing):
+        return steps
+    # Where dates crowd, as when weekly forecasts turn daily, more of them share an outcome.
+    within_reach = places.searchsorted(places + steps - 0.5) - np.arange(len(places))
+    return max(steps, round(within_reach.mean()))
+
+
+def _times(tasks: pl.DataFrame, date: str) -> np.ndarray:
+    times = tasks.select(pl.col(date).unique()).select(_as_time(date)).to_series()
+    return np.unique(times.filter(times.is_finite()))
+
+
+def _by_lead(
+    scored: ScoredHub,
+    known: pl.DataFrame,
+    target: pl.DataFrame,
+    group: pl.DataFrame,
+    date: str,
+    spacing: float | None,
+) -> int:
+    has_leads = False
+    for lead in _leads(scored, known, date, spacing):
+        everywhere, of_target, own = (_range(tasks, lead) for tasks in (known, target, group))
+        has_leads |= bool(everywhere)
+        if everywhere and of_target:
+            # A target such as "3 wk ahead" has one lead, and shorter leads are other targets.
+            first = (everywhere if of_target[0] == of_target[1] else of_target)[0]
+            if _lacks_horizon_0(scored, known):
+                first = min(first, 0)
+            last = (own or of_target)[1]  # a joint sample has no lead of its own
+            return max(1, math.ceil(last) + max(0, 1 - math.ceil(first)))
+    # A target without the lead that others have, such as a season's peak, has only one outcome.
+    return group[date].n_unique() if has_leads else 1
+
+
+def _range(tasks: pl.DataFrame, lead: pl.Expr) -> tuple[float, float] | None:
+    first, last = tasks.select(first=lead.min(), last=lead.max()).row(0)
+    return (first, last) if first is not None and math.isfinite(last - first) else None
+
+
+def _lacks_horizon_0(scored: ScoredHub, known: pl.DataFrame) -> bool:
+    """Whether it is listed, though none of the models that were read forecast it."""
+    if not (scored.horizon_id and scored.lists_horizon_0):
+        return False
+    return not known.select((_as_number(scored.horizon_id) == 0).any()).item()
 
 
 def _leads(
-    scored: ScoredHub, target: pl.DataFrame, date: str, spacing: datetime.timedelta | Any
+    scored: ScoredHub, known: pl.DataFrame, date: str, spacing: float | None
 ) -> Iterator[pl.Expr]:
     """Ways to a forecast's lead in steps, best first: a horizon's unit is not known."""
-    by_key = {column_key(name): name for name in scored.task_ids if name != date}
+    others = {column_key(name): name for name in scored.task_ids if name != date}
 
-    def to_other_date(name: str) -> pl.Expr:
-        gap = (_as_time(name) - _as_time(date)).dt.total_seconds() / spacing.total_seconds()
-        # `date` may be either end. Months differ in length, so a day more is not a step.
-        return gap * (-1 if (target.select(gap.mean()).item() or 0) < 0 else 1) - 0.1
+    def between(made: str, due: str) -> pl.Expr:
+        # Months differ in length, so a day more is not a step.
+        return (_as_time(due) - _as_time(made)) / spacing - 0.1
 
     if spacing:
-        yield from (to_other_date(by_key[key]) for key in TARGET_DATE_IDS if key in by_key)
-    if scored.horizon_id:
-        horizon = pl.col(scored.horizon_id)
-        yield from (horizon.cast(pl.Float64, strict=False), horizon.rank("dense"))
-    if spacing:  # a second date under a name of the user's own
-        yield from (to_other_date(name) for name in by_key.values() if target[name].n_unique() > 1)
+        yield from (between(date, others[key]) for key in TARGET_DATE_IDS if key in others)
+        if scored.date_id not in (None, date) and column_key(date) in TARGET_DATE_IDS:
+            yield between(str(scored.date_id), date)
+    if horizon := scored.horizon_id:
+        yield _as_number(horizon)
+        yield from _leads_in_words(known, horizon)
+    if spacing:  # a second date under a name of the user's own, which may be either end
+        for name in others.values():
+            if known[name].n_unique() > 1 and known.select(_as_date(name).count()).item():
+                is_later = known.select((_as_date(name) - _as_date(date)).mean() >= 0).item()
+                yield between(date, name) if is_later else between(name, date)
+
+
+def _leads_in_words(known: pl.DataFrame, horizon: str) -> Iterator[pl.Expr]:
+    """`24h` and `72h` are 1 and 3 steps. Words without numbers are one step each."""
+    number = pl.col(horizon).cast(pl.String).str.extract(r"(-?\d+)").cast(pl.Int64, strict=False)
+    numbers = known.select(number.drop_nulls().unique()).to_series()
+    yield number / (math.gcd(*numbers) if len(numbers) > 1 else 1)
+    yield pl.col(horizon).rank("dense")
 
 
 def _as_time(name: str) -> pl.Expr:
+    """Seconds for a date. A year or the number of a step stays as it is."""
+    return pl.coalesce(_as_date(name), _as_number(name))
+
+
+def _as_date(name: str) -> pl.Expr:
     text = pl.col(name).cast(pl.String)
     forms = ("%Y-%m-%d", "%Y-%m-%d %H:%M:%S")
-    return pl.coalesce(text.str.to_datetime(form, strict=False) for form in forms)
+    return pl.coalesce(text.str.to_datetime(form, strict=False) for form in forms).dt.epoch("s")
+
+
+def _as_number(name: str) -> pl.Expr:
+    return pl.col(name).cast(pl.Float64, strict=False)

@@ -13,7 +13,7 @@ from ._columns import MODEL
 from ._errors import InputError
 from ._leaderboard import leaderboard
 from ._metrics import RANKING, main_metric, metrics_in
-from ._overlap import steps_ahead
+from ._overlap import known_tasks, steps_ahead
 from ._result import ScoredHub
 from ._tasks import find_column
 
@@ -72,14 +72,13 @@ def panels(
         raise InputError("--metric", f"{metric!r} is not among the scores: {', '.join(losses)}.")
     date = scored.date_id if date is None else find_column(date, scored.task_ids, "--date")
     groups = scored.scores.partition_by(keys, as_dict=True)
-    targets = scored.scores.partition_by(scored.target_ids or keys[:1], as_dict=True)
+    known = known_tasks(scored)
     for values, part in board.group_by(keys, maintain_order=True):
         key, group = dict(zip(keys, values, strict=True)), groups[values]
         filled = [name for name in losses if not part[name].has_nulls()]
         chosen = metric if metric in filled else _own_metric(part, filled)
         date_id = date or _only_varying(group, scored)
-        target = targets[tuple(key[name] for name in scored.target_ids or keys[:1])]
-        horizon = steps_ahead(scored, group, target, date_id) if date_id else 1
+        horizon = steps_ahead(scored, known, group, date_id) if date_id else 1
         yield _panel(key, str(chosen), part, group, scored.task_ids, date_id, horizon)
 
 
