@@ -122,6 +122,11 @@ def jobs(scale: float) -> Iterator[Job]:
         f"diebold_mariano, {n:,} cases",
         _losses(2, n),
         lambda losses: ej.compare.diebold_mariano(*losses, horizon=4).statistic,
+    )
+    yield Job(
+        f"diebold_mariano, hln, {n:,} cases",
+        _losses(2, n),
+        lambda losses: ej.compare.diebold_mariano(*losses, horizon=4, method="hln").statistic,
         _peer("scores", _scores_statistic),
     )
     yield Job(

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import stats
+from scipy import signal, stats
 
 from elicit_jax.diagnostics import calibration_test
 from elicit_jax.properties import Expectile, Mean, MeanVariance, Quantile, Stack, VarEs
@@ -93,6 +93,35 @@ def test_skewed_values_hold_the_level():
     assert rejections(draw, MeanVariance(), 1000) < 0.075
 
 
+@pytest.mark.parametrize(
+    ("n", "sigma", "own", "most"), [(50, 1.5, Mean(), 0.11), (100, 1, MeanVariance(), 0.125)]
+)
+def test_log_normal_outcomes_nearly_hold_the_level(n, sigma, own, most):
+    mean, variance = stats.lognorm(sigma).stats()
+    report = np.tile([mean, variance], (n, 1)) if own.report_shape else np.full(n, mean)
+    assert rejections(lambda rng: (report, rng.lognormal(0, sigma, n), None), own, 600) < most
+
+
+def test_errors_that_are_correlated_beyond_the_horizon_hold_the_level():
+    def draw(rng):
+        return np.zeros(200), signal.lfilter([1], [1, -0.8], rng.normal(size=250))[50:], None
+
+    assert rejections(draw, Mean(), 600) < 0.08
+
+
+def test_a_bias_that_follows_a_slow_covariate_is_no_dependence():
+    time = np.linspace(-1, 1, 200)
+    y = 2 * time + np.random.default_rng(0).normal(size=200)
+    found = calibration_test(np.zeros(200), y, covariates=time)
+    assert (found.p_value < 0.001, found.reason) == (True, None)
+
+
+def test_independent_cases_may_come_in_any_order():
+    y = np.random.default_rng(0).normal(0.5, 1, 200)
+    assert "lags=0" in calibration_test(np.zeros(200), np.sort(y)).note
+    assert calibration_test(np.zeros(200), np.sort(y), lags=0).p_value < 0.001
+
+
 def test_rare_events_hold_the_level_and_show_bias():
     def events(factor):
         def draw(rng):
@@ -105,9 +134,9 @@ def test_rare_events_hold_the_level_and_show_bias():
     assert rejections(events(5), Mean(), 40) > 0.85
 
 
-def test_overlapping_forecasts_need_their_horizon():
+def test_overlapping_forecasts_need_their_lags():
     assert 0.02 < rejections(overlapping(0), Mean(), 300, horizon=4) < 0.08
-    assert rejections(overlapping(0), Mean(), 100) > 0.2
+    assert rejections(overlapping(0), Mean(), 100, lags=0) > 0.2
     assert rejections(overlapping(1), Mean(), 40, horizon=4) > 0.8
 
 
@@ -146,6 +175,7 @@ def test_true_quantiles_of_counts_are_not_rejected():
         (np.linspace(0, 0.02, 50), np.zeros(50), Mean(), {}, "all end alike"),
         (np.linspace(0, 2, 50), np.zeros(50), Mean(), {}, "outcome is the same"),
         (np.zeros(50), np.linspace(1, 2, 50), Expectile(0.01), {}, "none is an exceedance"),
+        (np.zeros(50), np.arange(50.0), Mean(), {}, "drifts"),
         (np.zeros(50), np.ones(50), Quantile(0.01), {}, "none is an exceedance"),
         (np.zeros(250), np.ones(250), Quantile(0.01), {"horizon": 2}, "no exceedances"),
     ],
@@ -153,7 +183,7 @@ def test_true_quantiles_of_counts_are_not_rejected():
 def test_no_p_value_without_evidence(report, y, own, options, reason):
     found = calibration_test(report, y, own, **options)
     assert np.isnan([found.p_value, found.statistic]).all()
-    assert reason in found.note
+    assert reason in found.reason
     assert "No p-value" in repr(found)
 
 

@@ -48,7 +48,8 @@ def test_inflation_reproduces_the_reference(shared_data):
 @pytest.mark.parametrize("scale", [1e-170, 1, 1e170])
 def test_one_step_ahead_is_the_paired_t_test(rng, scale):
     a, b = rng.exponential(size=(2, 30))
-    test, paired = compare.diebold_mariano(scale * a, scale * b), stats.ttest_rel(a, b)
+    test = compare.diebold_mariano(scale * a, scale * b, method="hln")
+    paired = stats.ttest_rel(a, b)
     assert (test.statistic, test.p_value) == pytest.approx(tuple(paired))
     assert np.divide(test.interval(0.9), scale) == pytest.approx(paired.confidence_interval(0.9))
     assert f"p = {paired.pvalue:.3g}" in str(test)
@@ -115,7 +116,9 @@ def test_rounding_is_no_difference():
 
 
 def test_a_few_wins_among_ties_or_a_short_series_under_the_normal_law_give_no_p_value():
-    wins = [compare.diebold_mariano(np.arange(1000) < k, np.zeros(1000)) for k in (4, 5)]
+    wins = [
+        compare.diebold_mariano(np.arange(1000) < k, np.zeros(1000), method="hln") for k in (4, 5)
+    ]
     assert "differ in too few cases (4" in wins[0].reason
     assert wins[1].statistic == pytest.approx(math.sqrt(5 * 999 / 995))
     for method in ("hac", "original"):
@@ -123,7 +126,9 @@ def test_a_few_wins_among_ties_or_a_short_series_under_the_normal_law_give_no_p_
 
 
 def test_a_negative_variance_gives_no_p_value():
-    test = compare.diebold_mariano(np.resize([1.0, -0.9], 40), np.zeros(40), horizon=2)
+    test = compare.diebold_mariano(
+        np.resize([1.0, -0.9], 40), np.zeros(40), horizon=2, method="hln"
+    )
     assert math.isnan(test.p_value)
     assert "not positive" in test.reason
 
@@ -196,10 +201,10 @@ def test_one_sort_equals_stepwise_elimination(rng):
     means, deviations = rng.normal(size=9), rng.normal(size=(9, 50)) * rng.uniform(0.1, 3, (9, 1))
     pairs = deviations[:, None] - deviations
     errors, left = np.sqrt(np.mean(pairs**2, axis=-1)), list(range(9))
-    for model, observed, resampled in _by_range(means, deviations, errors):
+    for model, observed, resampled, rivals in _by_range(means, deviations, errors):
         among = list(itertools.permutations(left, 2))
-        worst = max(((means[i] - means[j]) / errors[i, j], i) for i, j in among)
-        assert (observed, model) == pytest.approx(worst)
+        worst = max(((means[i] - means[j]) / errors[i, j], i, j) for i, j in among)
+        assert (observed, model, *rivals) == pytest.approx(worst)
         assert resampled == pytest.approx(np.max([pairs[ij] / errors[ij] for ij in among], axis=0))
         left.remove(model)
     assert len(left) == 1
@@ -290,7 +295,7 @@ def test_relative_skill_and_skill_scores_by_hand():
 
 
 def test_adjusted_p_values(rng):
-    holm = compare.adjust_p_values([[0.04, np.nan], [0.01, 0.03]])
+    holm = compare.adjust_p_values([[0.04, np.nan], [0.01, 0.03]], "holm")
     assert holm.ravel() == pytest.approx([0.06, np.nan, 0.03, 0.06], nan_ok=True)
     p = rng.random(50) ** 3
-    assert compare.adjust_p_values(p, "fdr") == pytest.approx(stats.false_discovery_control(p))
+    assert compare.adjust_p_values(p) == pytest.approx(stats.false_discovery_control(p))

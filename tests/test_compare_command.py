@@ -61,6 +61,22 @@ def test_equal_models_are_rarely_told_apart_and_a_poor_one_is():
     assert tests["verdict"].to_list() == ["better"] * 5
 
 
+def test_python_and_the_command_share_their_defaults(run):
+    table = forecasts({"a": 1, "b": 1.5, "c": 2}, weeks=30, horizons=(1, 2))
+    losses = table.group_by("model", "forecast_date").agg((pl.col("predicted") ** 2).mean())
+    losses = losses.pivot("model", index="forecast_date").sort("forecast_date")
+    for rows in (
+        json.loads(run(table, "--format", "json").stdout),
+        ej.tables.compare(table).to_dicts(),
+    ):
+        pairs = (losses.select(row["model"], row["against"]) for row in rows)
+        tests = [ej.compare.diebold_mariano(*pair, horizon=2) for pair in pairs]
+        adjusted = ej.compare.adjust_p_values([test.p_value for test in tests])
+        for row, test, p in zip(rows, tests, adjusted, strict=True):
+            found = [row[name] for name in ("p_value", "p_adjusted", "lower", "upper")]
+            assert found == pytest.approx([test.p_value, p, *test.interval()])
+
+
 def with_end(table, days):
     return table.with_columns(
         target_end_date=pl.col("forecast_date") + pl.duration(days=days * pl.col("horizon"))

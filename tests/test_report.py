@@ -95,7 +95,7 @@ def test_intervals_cover_the_true_skill_of_an_unbalanced_panel():
         for row in standings(panel, "a")["rows"][1:]:
             value = truth[row["board"]["model"]]
             covered.append([low < value < high for low, high in (row["ends"], row["mean_ends"])])
-    assert np.mean(covered, axis=0) == pytest.approx(0.95, abs=0.04)
+    assert np.mean(covered, axis=0) == pytest.approx(0.95, abs=0.025)
 
 
 def test_curves_by_hand():
