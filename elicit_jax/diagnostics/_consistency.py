@@ -70,7 +70,8 @@ def consistency_band(cases: Ordered, level: float, resamples: int, seed: int) ->
     shown = np.arange(len(reports)) if len(reports) <= _POINTS else shown
     draw = _binary_fits if cases.is_binary else _residual_fits
     fits = np.array([fit[shown] for fit in draw(cases, cells, resamples, rng)])
-    lower, upper = np.quantile(fits, [(1 - level) / 2, (1 + level) / 2], axis=0)
+    # A further draw falls below the k-th of m with chance k / (m + 1), which is Weibull's rule.
+    lower, upper = np.quantile(fits, [(1 - level) / 2, (1 + level) / 2], axis=0, method="weibull")
     return Band(reports[shown], lower, upper, level)
 
 
