@@ -51,7 +51,7 @@ def _settings() -> Iterator[tuple[str, Draw, ej.Property, int]]:
     yield "mean and variance", _normal([0.0, 1.0]), known.MeanVariance(), 1
     yield "mean and variance, log-normal", _log_normal(1, True), known.MeanVariance(), 1
     yield "mean, log-normal", _log_normal(1), known.Mean(), 1
-    yield "mean, log-normal with σ = 1.5", _log_normal(1.5), known.Mean(), 1
+    yield "mean, log-normal of shape 1.5", _log_normal(1.5), known.Mean(), 1
     yield "mean, AR(1) errors at 0.8", _persistent, known.Mean(), 1
     yield "mean, horizon 4", _normal(0.0, 4), known.Mean(), 4
     yield "5% quantile, horizon 4", _normal(stats.norm.ppf(0.05), 4), known.Quantile(0.05), 4

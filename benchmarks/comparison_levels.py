@@ -33,7 +33,7 @@ def _differences() -> Iterator[tuple[str, np.ndarray, int]]:
         ("Log-normal", _LOG_NORMAL, 10, 1, 0, 0),
         ("Log-normal", _LOG_NORMAL, 30, 1, 0, 0),
         ("Log-normal", _LOG_NORMAL, 40, 4, 0, 0),
-        ("Log-normal, σ = 1.5", stats.lognorm(1.5), 50, 1, 0, 0),
+        ("Log-normal, shape 1.5", stats.lognorm(1.5), 50, 1, 0, 0),
         ("AR(1), 0.5", _NORMAL, 50, 1, 0.5, 0),
         ("AR(1), 0.9", _NORMAL, 50, 1, 0.9, 0),
         ("AR(1), 0.9", _NORMAL, 200, 1, 0.9, 0),
@@ -41,13 +41,13 @@ def _differences() -> Iterator[tuple[str, np.ndarray, int]]:
         ("Power: normal + 0.3", _NORMAL, 100, 1, 0, 0.3),
         ("Power: normal + 1", _NORMAL, 40, 4, 0, 1),
         ("Power: χ²(1) + 0.55", stats.chi2(1), 30, 1, 0, 0.55),
-        ("Power: χ²(1) − 0.55", stats.chi2(1), 30, 1, 0, -0.55),
+        ("Power: χ²(1) - 0.55", stats.chi2(1), 30, 1, 0, -0.55),
     ]:
         series = _series(law, (_REPEATS, n), horizon, correlation)
         yield f"{name} | {n} | {horizon}", series + shift, horizon
 
 
-def _rejections(differences: np.ndarray, horizon: int) -> Iterator[np.floating]:
+def _rejections(differences: np.ndarray, horizon: int) -> Iterator[float]:
     for method in ("adaptive", "cosine", "hln"):
         tests = (
             ej.compare.diebold_mariano(d, 0 * d, horizon=horizon, method=method)
@@ -55,12 +55,13 @@ def _rejections(differences: np.ndarray, horizon: int) -> Iterator[np.floating]:
         )
         yield np.mean([test.p_value <= 0.05 for test in tests])
     interval = ej.compare.bootstrap_interval(differences, horizon=horizon, resamples=500)
-    yield np.mean((interval.lower > 0) | (interval.upper < 0))
-    sets = (
+    yield np.nan if interval.reason else np.mean((interval.lower > 0) | (interval.upper < 0))
+    sets = [
         ej.compare.model_confidence_set([d, 0 * d], horizon=horizon, resamples=200, seed=seed)
         for seed, d in enumerate(differences)
-    )
-    yield np.mean([bool(one.excluded) for one in sets])
+    ]
+    excludes = [bool(one.excluded) for one in sets]
+    yield np.nan if all(one.reason for one in sets) else np.mean(excludes)
 
 
 def _misses(law: Any, dates: int, horizon: int, correlation: float) -> np.ndarray:
@@ -84,7 +85,8 @@ def _misses(law: Any, dates: int, horizon: int, correlation: float) -> np.ndarra
 
 
 def _print_row(name: str, shares: Any) -> None:
-    print(f"| {name} | {' | '.join(f'{share:.1%}' for share in shares)} |", flush=True)
+    cells = ("no answer" if np.isnan(share) else f"{share:.1%}" for share in shares)
+    print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

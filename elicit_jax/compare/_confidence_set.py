@@ -150,7 +150,7 @@ def model_confidence_set(
     return dataclasses.replace(untested, p_values=p_values[place])
 
 
-def _tails_alone(table: Table, steps: list[_Step], horizon: int) -> np.ndarray:
+def _tails_alone(table: Table, steps: list[_Step], horizon: int) -> np.ndarray | float:
     """Each step's one-sided p-value, allowing for the skew and slow swings that blocks miss."""
     differences = np.array([table[step.model] - table[step.rivals].mean(0) for step in steps])
     return mean_error(differences, horizon).p_value(differences.mean(1)) / 2

@@ -94,9 +94,12 @@ def wald_test(
 
 
 def _hotelling(
-    means: Float[np.ndarray, " d"], centred: Moments, covariance: Float[np.ndarray, "d d"], lags: int
+    means: Float[np.ndarray, " d"],
+    centred: Moments,
+    covariance: Float[np.ndarray, "d d"],
+    lags: int,
 ) -> float:
-    """Hotelling's p-value, with more variance for skewed moments and fewer degrees for heavy tails."""
+    """The p-value, with more variance for skewed moments and fewer degrees for heavy tails."""
     (n, d), variances = centred.shape, np.diag(covariance)
     degrees = degrees_of_freedom(n, lags)
     errors = MeanError(np.sqrt(variances / n), degrees, skewness_of_mean(centred.T, variances))
@@ -104,9 +107,10 @@ def _hotelling(
     statistic = n * means @ np.linalg.solve(covariance, means)
     # The variance of n cases of kurtosis k is as noisy as a χ² of 2n / (k - 1) degrees.
     squares = centred**2
-    excess = np.max(squares.var(0) / squares.mean(0) ** 2)
+    kurtosis = np.max(np.mean(squares**2, 0) / squares.mean(0) ** 2)
     left = degrees - d + 1
-    return float(fdtrc(d, left / max(1, left * excess / (2 * n)), statistic * left / (degrees * d)))
+    fewer = left / max(1, left * (kurtosis - 1) / (2 * n))
+    return float(fdtrc(d, fewer, statistic * left / (degrees * d)))
 
 
 def _statistic(moments: Float[np.ndarray, "*draws n d"], lags: int) -> np.ndarray:
