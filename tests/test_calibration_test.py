@@ -116,6 +116,12 @@ def test_a_bias_that_follows_a_slow_covariate_is_no_dependence():
     assert (found.p_value < 0.001, found.reason) == (True, None)
 
 
+def test_a_bias_under_fading_weights_is_no_dependence():
+    y = np.random.default_rng(0).normal(5, 1, 2000)
+    found = calibration_test(np.zeros(2000), y, weights=0.95 ** np.arange(2000)[::-1])
+    assert found.p_value < 0.001
+
+
 def test_independent_cases_may_come_in_any_order():
     y = np.random.default_rng(0).normal(0.5, 1, 200)
     assert "lags=0" in calibration_test(np.zeros(200), np.sort(y)).note

@@ -25,7 +25,7 @@ from ._exceedances import (
 from ._obstacles import obstacle
 from ._probabilities import are_probabilities, as_report
 from ._properties import checked_property
-from ._wald import Basis, Finding, Values, products, undecided, wald_test
+from ._wald import Design, Finding, Values, products, undecided, wald_test
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -127,7 +127,7 @@ def calibration_test(
             f"`calibration_test` needs one series, got the batch shape {cases.shape}. Test each "
             "series by itself, or flatten them if all cases are independent."
         )
-    n, checked_beyond = len(cases.weights), horizon if lags is None else None
+    n, is_open_ended = len(cases.weights), lags is None
     values, lags = cases.pick(values, events["report"]).reshape(n, -1), lags_for(n, horizon, lags)
     if (count := values.shape[1] * (1 + len(columns))) > _MOST_MOMENTS:
         raise ValueError(f"At most {_MOST_MOMENTS} moments can be tested, got {count:,}.")
@@ -143,8 +143,8 @@ def calibration_test(
     if degrees_of_freedom(cases.effective_size, lags) < max(_LEAST_DEGREES, 3 * df) - 1e-9:
         finding = undecided(f"Too few cases for {df} moment{'s' * (df > 1)} and {lags} lags.")
     else:
-        rng = np.random.default_rng(seed)
-        finding = _test(own, *given, values, basis, lags, checked_beyond, resamples, rng)
+        design = Design(basis, cases.weights, lags, horizon if is_open_ended else None)
+        finding = _test(own, *given, values, design, resamples, np.random.default_rng(seed))
 
     moments = products(values, instruments)
     means = cases.mean(moments)
@@ -162,18 +162,17 @@ def _test(
     report: np.ndarray,
     outcome: np.ndarray,
     values: Values,
-    basis: Basis,
-    lags: int,
-    horizon: int | None,
+    design: Design,
     resamples: int,
     rng: np.random.Generator,
 ) -> Finding:
     """By the variance that calibration implies where there is one, and else by the sample's."""
+    basis, lags = design.basis, design.lags
     if found := exceedances_of(own, report, outcome, basis):
         if not lags:
             finding = exceedance_test(found, basis, resamples, rng)
         elif np.ptp(found.hits, axis=1).all():
-            finding = wald_test(found.values, basis, lags, horizon, resamples, rng)
+            finding = wald_test(found.values, design, resamples, rng)
         else:
             finding = undecided("There are no exceedances, or only such, to estimate a variance.")
         ties = f" {found.n_tied:,} ties with a quantile count in the forecast's favour."
@@ -183,7 +182,7 @@ def _test(
         return finding
     if reason := obstacle(own, report, outcome, values):
         return undecided(reason)
-    return wald_test(values, basis, lags, horizon, resamples, rng)
+    return wald_test(values, design, resamples, rng)
 
 
 def _columns(covariates: Any, outcome_shape: tuple[int, ...]) -> dict[Any, np.ndarray]:

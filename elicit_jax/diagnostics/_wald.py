@@ -40,19 +40,23 @@ def simulated_p_value(statistic: float, simulated: np.ndarray) -> float:
     return float(1 + np.sum(simulated >= statistic * (1 - 1e-9))) / (1 + len(simulated))
 
 
+class Design(NamedTuple):
+    """What a test knows of the cases, apart from their identification values."""
+
+    basis: Basis
+    weights: Float[np.ndarray, " n"]
+    lags: int
+    horizon: int | None
+    """Given if the test must look for dependence beyond the `lags`."""
+
+
 def products(values: Values, instruments: Float[np.ndarray, "n q"]) -> Moments:
     return (values[:, :, None] * instruments[:, None, :]).reshape(len(values), -1)
 
 
-def wald_test(
-    values: Values,
-    basis: Basis,
-    lags: int,
-    horizon: int | None,
-    resamples: int,
-    rng: np.random.Generator,
-) -> Finding:
-    """The largest of several p-values. Without a `horizon`, dependence ends at the `lags`."""
+def wald_test(values: Values, design: Design, resamples: int, rng: np.random.Generator) -> Finding:
+    """The largest of the p-values that allow for skew, for slow swings and for a small sample."""
+    basis, weights, lags, horizon = design
     moments = products(values, basis)
     n, d = moments.shape
     largest = np.abs(moments).max(0)
@@ -76,8 +80,9 @@ def wald_test(
         # The statistic is the squared t statistic of this combination of the moments.
         direction = np.linalg.solve(covariance, means)
         # A bias that follows a covariate is what the test looks for, and no sign of dependence.
-        residuals = products(values - basis @ (basis.T @ values), basis) / largest
-        error = mean_error(residuals @ direction, horizon)
+        weights = weights.clip(1e-8 * weights.max())  # smaller ones would magnify rounding
+        fitted = basis @ (basis.T * weights @ values) / weights[:, None]
+        error = mean_error(products(values - fitted, basis) @ (direction / largest), horizon)
         if error.drifts:
             return undecided(f"The identification function {DRIFTS}. {_IF_SORTED}")
         if error.degrees < cosine_count(n, horizon):
