@@ -128,6 +128,8 @@ def _assemble(
         cautions=[*cautions(scored, source, options), *source.cautions],
         date_id=tasks.date_id,
         horizon_id=tasks.horizon_id,
+        left_out=source.left_out,
+        lists_horizon_0=bool(tasks.horizon_id and tasks.vocabularies[tasks.horizon_id].find("0")),
         coverage=coverage,
         events=events,
         skipped=source.skipped,
