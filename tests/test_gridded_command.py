@@ -257,6 +257,35 @@ def test_out_spares_the_inputs_under_any_name(run):
         assert "would overwrite" in run("--out", out, name=name, forecast=None, truth=None).stderr
 
 
+def test_out_spares_the_linked_arrays_of_a_store(run):
+    rows(run(name="f.zarr"))
+    Path("f.zarr/rain").symlink_to(Path("f.zarr/rain").rename("moved").resolve())
+    Path("s.csv").symlink_to("moved/zarr.json")
+    assert "would overwrite" in run("--out", "s.csv", name="f.zarr", forecast=None).stderr
+
+
+def test_netcdf_on_a_full_disk_fails_cleanly(run, tmp_path):
+    """In a process of its own, because HDF5 crashes as it exits if a write has failed."""
+    grid = xr.DataArray(np.ones((9, 9000)), {"x": range(9), "y": range(9000)}, name="t")
+    rows(run(forecast=grid, truth=grid))
+    before = sorted(tmp_path.iterdir())
+    code = """
+import pathlib, resource
+from elicit_jax.xarray.files import Request, score_files
+
+for size in (300_000, 30_000, 10):
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
+    paths = {"forecast": "f.nc", "truth": "obs.nc", "out": "s.nc"}
+    try:
+        score_files(Request(**{name: pathlib.Path(own) for name, own in paths.items()}))
+    except ValueError as error:
+        print(error)
+"""
+    printed = subprocess.check_output([sys.executable, "-c", code], text=True)
+    assert printed == "s.nc: cannot be written: File too large.\n" * 3
+    assert sorted(tmp_path.iterdir()) == before
+
+
 def test_a_full_disk_is_named(run, monkeypatch):
     def refuse(*_, **__):
         raise OSError(28, "No space left on device", "0.part")

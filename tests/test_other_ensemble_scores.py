@@ -170,11 +170,3 @@ def test_a_tabulated_cdf_must_not_decrease():
             ej.crps(ej.TabulatedCdf(*arrays), 0)
     with pytest.raises(ValueError, match="of one length"):
         ej.TabulatedCdf([0, 1, 2], [0, 1])
-
-
-def test_latitude_weights():
-    assert_allclose(ej.latitude_weights([-90, -60, 0, 90]), [0, 0.5, 1, 0], rtol=1e-15)
-    assert ej.latitude_weights(np.float32([10])).dtype == np.float32
-    assert_array_equal(ej.latitude_weights(jnp.array([90, 0, 91])), [0, 1, np.nan])
-    with pytest.raises(ValueError, match="got 91 at index 1"):
-        ej.latitude_weights([0, 91])

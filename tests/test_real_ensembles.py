@@ -33,7 +33,7 @@ def test_glosea4_crps(glosea4, expected, suffix, estimator):
     scores = ej.crps(ej.Ensemble(field[1:], axis=0), field[0], estimator=estimator)
     assert_allclose(ej.average(scores), want[key], rtol=1e-12)
     assert_allclose(ej.average(scores, axis=(1, 2)), want[f"{key}_by_time"], rtol=1e-12)
-    weights, want = ej.latitude_weights(latitude[:, None]), want["coslat_weighted"]
+    weights, want = np.cos(np.radians(latitude[:, None])), want["coslat_weighted"]
     assert_allclose(ej.average(scores, weights), want[key], rtol=1e-12)
     if estimator == "ecdf":
         assert_allclose(ej.average(scores, weights, axis=(1, 2)), want["crps_by_time"], rtol=1e-12)

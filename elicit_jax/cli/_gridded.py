@@ -33,6 +33,12 @@ class Latitude(enum.StrEnum):
     NONE = "none"
 
 
+class ZarrZeros(enum.StrEnum):
+    DATA = "data"
+    UNWRITTEN = "unwritten"
+    MISSING = "missing"
+
+
 def _option(flag: str, text: str, metavar: str | None = None) -> typer.models.OptionInfo:
     return typer.Option(flag, help=text, metavar=metavar, rich_help_panel=_PANEL)
 
@@ -43,9 +49,12 @@ VariableOption = Annotated[
 ]
 MemberDimOption = Annotated[str | None, _option("--member-dim", "The members' dimension.", "NAME")]
 TimeIsOption = Annotated[
-    TimeIs | None, _option("--time-is", "What the forecast's `time` is, beside its leads.")
+    TimeIs | None, _option("--time-is", "What the forecast's time is, beside its leads.")
 ]
-LatitudeOption = Annotated[Latitude, _option("--latitude-weights", "How rows of a grid count.")]
+LatitudeOption = Annotated[Latitude, _option("--latitude-weights", "How cells of a grid count.")]
+ZarrZerosOption = Annotated[
+    ZarrZeros | None, _option("--zarr-zeros", "What Zarr's default fill value, 0, stands for.")
+]
 OmitMembersOption = Annotated[
     bool, _option("--omit-missing-members", "Score an ensemble on the members that it has.")
 ]
@@ -66,6 +75,7 @@ class GridOptions:
     member_dim: MemberDimOption = None
     time_is: TimeIsOption = None
     latitude_weights: LatitudeOption = Latitude.AREA
+    zarr_zeros: ZarrZerosOption = None
     omit_missing_members: OmitMembersOption = False
     ignore: IgnoreOption = None
     scheduler: SchedulerOption = None
@@ -120,6 +130,7 @@ def score_gridded(
             member_dim=grid.member_dim,
             time_is=None if grid.time_is is None else grid.time_is.value,
             latitude=grid.latitude_weights.value,
+            zarr_zeros=None if grid.zarr_zeros is None else grid.zarr_zeros.value,
             estimator=options.estimator,
             nan_policy="omit" if grid.omit_missing_members else "propagate",
             sort_quantiles=options.sort_quantiles,

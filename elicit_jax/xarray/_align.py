@@ -5,8 +5,10 @@ from collections.abc import Hashable
 import numpy as np
 import xarray as xr
 
+from ._areas import stated_areas
 from ._labels import differ, outline, positions, shown
-from ._roles import LATITUDE, LEAD, LONGITUDE, MEMBER, START, find_coordinate, has_role, listed
+from ._roles import GRID, LEAD, MEMBER, START, VERTICAL, find_coordinate, has_role, listed
+from ._units import PASCALS, symbol
 
 
 def aligned(other: xr.DataArray, forecast: xr.DataArray, name: str = "outcome") -> xr.DataArray:
@@ -15,7 +17,7 @@ def aligned(other: xr.DataArray, forecast: xr.DataArray, name: str = "outcome") 
     for dim in forecast.dims:
         if dim in other.dims:
             other = other.isel({dim: _order(dim, forecast, other, name)})
-    for key in forecast.coords.keys() & other.coords.keys():
+    for key in forecast.coords.keys() & other.coords.keys() - {stated_areas(forecast)}:
         # An analysis has a member number, a start and a lead too, which say nothing of its place.
         is_provenance = has_role(forecast, key, MEMBER, START, LEAD)
         if not is_provenance and not (key in forecast.dims and key in other.dims):
@@ -24,12 +26,37 @@ def aligned(other: xr.DataArray, forecast: xr.DataArray, name: str = "outcome") 
 
 
 def with_grid_names(other: xr.DataArray, forecast: xr.DataArray) -> xr.DataArray:
-    """`lat` for `latitude` and the like, where the forecast has the other name."""
-    for role in (LATITUDE, LONGITUDE):
+    """`lat` for `latitude` and the like, where the forecast has the other name; and its levels."""
+    for role in GRID:
         own, wanted = find_coordinate(other, role), find_coordinate(forecast, role)
-        if own is not None and wanted is not None and wanted not in (*other.coords, *other.dims):
-            other = other.rename({own: wanted})
-    return other
+        if own is not None and wanted is not None:
+            other = _renamed(other, own, wanted, forecast)
+    own, wanted = _only_level(other), _only_level(forecast)
+    if own is None or wanted is None or other[own].ndim > forecast[wanted].ndim:
+        return other
+    units = symbol(other[own]), symbol(forecast[wanted])
+    if units[0] != units[1] and set(units) <= PASCALS.keys():
+        levels = other[own].values * np.float64(PASCALS[units[0]]) / PASCALS[units[1]]
+        other = other.assign_coords({own: (other[own].dims, levels, forecast[wanted].attrs)})
+    elif units[0] != units[1] and all(units):
+        if own == wanted and set(units) & PASCALS.keys():
+            raise ValueError(
+                f"The levels {own!r} are in {units[1]} and in {units[0]}. Convert one."
+            )
+        return other
+    return _renamed(other, own, wanted, forecast)
+
+
+def described_by(forecast: xr.DataArray, outcome: xr.DataArray) -> xr.DataArray:
+    """The forecast, with the outcome's attributes on the axes for which it states none."""
+    theirs = outcome.coords.variables
+    return forecast.assign_coords(
+        {
+            name: forecast[name].assign_attrs(theirs[name].attrs).variable
+            for name, own in forecast.coords.variables.items()
+            if not own.attrs and name in theirs and has_role(outcome, name, *GRID, VERTICAL)
+        }
+    )
 
 
 def check_nested(forecast: list[Hashable], outcome: list[Hashable]) -> None:
@@ -42,6 +69,19 @@ def check_nested(forecast: list[Hashable], outcome: list[Hashable]) -> None:
             f"{listed(only_second)}. Rename those that are the same, or broadcast one argument if "
             "every pair is meant."
         )
+
+
+def _renamed(
+    other: xr.DataArray, own: Hashable, wanted: Hashable, forecast: xr.DataArray
+) -> xr.DataArray:
+    is_taken = wanted in (*other.coords, *other.dims) or own in forecast.coords
+    return other if is_taken else other.rename({own: wanted})
+
+
+def _only_level(data: xr.DataArray) -> Hashable | None:
+    axes = [name for name, own in data.coords.variables.items() if own.dims in ((), (name,))]
+    found = [name for name in axes if has_role(data, name, VERTICAL)]
+    return found[0] if len(found) == 1 else None
 
 
 def _order(

@@ -9,6 +9,8 @@ import xarray as xr
 
 from ..batch import evaluate
 from ..contract import InvalidCaseError
+from ._align import described_by
+from ._areas import stated_areas, with_cell_areas
 from ._chunks import by_block, chunked_alike
 from ._forms import Dims, Form, with_one_vector_axis
 from ._labels import shown
@@ -100,7 +102,7 @@ def _with_coordinates(
     scores: xr.Variable, forecast: xr.DataArray, outcome: xr.DataArray
 ) -> xr.DataArray:
     result = xr.DataArray(scores, name=forecast.name)
-    for source in (forecast, outcome):
+    for source in (described_by(forecast, outcome), outcome):
         taken = {*result.coords, *forecast.coords} if source is outcome else set()
         unwanted = [
             name
@@ -108,4 +110,6 @@ def _with_coordinates(
             if name in taken or not set(own.dims) <= set(scores.dims)
         ]
         result = result.assign_coords(source.drop_vars(unwanted).coords)
+    if (areas := stated_areas(forecast) or stated_areas(outcome)) in result.coords:
+        result = with_cell_areas(result, areas, result[areas].variable)
     return result

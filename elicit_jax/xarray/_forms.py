@@ -11,6 +11,7 @@ import xarray as xr
 from ..batch import property_behind
 from ..forecasts import ClassForecast, Ensemble, Quantiles, VectorEnsemble
 from ._align import aligned
+from ._missing import masked, without_inherited_range
 from ._roles import MEMBER, QUANTILE, find_dimension, listed
 
 Dims = tuple[Hashable, ...]
@@ -46,6 +47,10 @@ def form_of(
     return found
 
 
+def is_of_classes(form: object) -> bool:
+    return isinstance(form, type) and issubclass(form, ClassForecast)
+
+
 def with_one_vector_axis(array: np.ndarray, count: int) -> np.ndarray:
     if count < 2:
         return array
@@ -72,9 +77,15 @@ def _of_array(
             _check_levels(known, forecast, dim)
         form = np.asarray
     elif form in (None, Ensemble, VectorEnsemble, Quantiles):
+        if form is Quantiles and dim in forecast.coords:  # or `mean` takes `level` for a height
+            levels = forecast[dim].assign_attrs(standard_name=QUANTILE.standard_name)
+            forecast = forecast.assign_coords({dim: levels.variable})
         dim, form = _members_or_quantiles(forecast, dim, bool(vector), form)
-    is_probability = isinstance(form, type) and issubclass(form, ClassForecast)
-    return Form([forecast], (*_given(dim), *vector), form, None if is_probability else forecast)
+    if is_of_classes(form):
+        return Form(
+            [masked(without_inherited_range(forecast))], (*_given(dim), *vector), form, None
+        )
+    return Form([masked(forecast)], (*_given(dim), *vector), form, forecast)
 
 
 def _members_or_quantiles(
@@ -115,6 +126,7 @@ def _of_parameters(parameters: Mapping[Any, Any], event: Dims, form: Callable[..
     widest = max(arrays.values(), key=lambda own: own.ndim)
     spread = []
     for name, own in arrays.items():
+        own = masked(own if name == "loc" else without_inherited_range(own))
         own = aligned(own, widest, f"parameter {name!r}")
         if extra := [dim for dim in own.dims if dim not in widest.dims]:
             raise ValueError(

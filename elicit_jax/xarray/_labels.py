@@ -18,14 +18,14 @@ def positions(wanted: np.ndarray, labels: np.ndarray) -> np.ndarray:
         return index.get_indexer(pd.Index(flat)).reshape(wanted.shape)
     order = np.argsort(labels)[: index.notna().sum()]
     ordered = pd.Index(labels[order], np.float64)
-    near = ordered.get_indexer(pd.Index(flat, np.float64), "nearest", tolerance=_tolerance(labels))
+    near = ordered.get_indexer(pd.Index(flat, np.float64), "nearest", tolerance=tolerance(labels))
     return np.append(order, -1)[near].reshape(wanted.shape)
 
 
 def differ(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Entry by entry, for arrays that broadcast."""
     if _are_rounded(first, second):
-        return ~np.isclose(first, second, rtol=0, atol=_tolerance(second), equal_nan=True)
+        return ~np.isclose(first, second, rtol=0, atol=tolerance(second), equal_nan=True)
     first, second = (own.astype(str) if own.dtype.kind == "S" else own for own in (first, second))
     return np.asarray((first != second) & ~np.logical_and(pd.isna(first), pd.isna(second)))
 
@@ -50,7 +50,7 @@ def _are_rounded(first: np.ndarray, second: np.ndarray) -> bool:
     return "f" in kinds and kinds <= set("fiu")
 
 
-def _tolerance(labels: np.ndarray) -> float:
+def tolerance(labels: np.ndarray) -> float:
     """Never near the distance between two labels: they may be large numbers, such as seconds."""
     distinct = np.unique(labels[np.isfinite(labels)].astype(np.float64))
     rounding = _ROUNDING * np.abs(distinct).max(initial=0)

@@ -1,17 +1,23 @@
-"""Finding the members, times and grid among the names that files use."""
+"""Finding the members, times, levels and grid: by their attributes, or else by their names."""
 
+import re
 from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
+import cftime
 import xarray as xr
+
+from ._cf import cf_keys, helpers
+from ._units import PASCALS, SECONDS, symbol
 
 Labelled = xr.DataArray | xr.Dataset
 
 
 class Role(NamedTuple):
     title: str
-    standard_name: str
+    standard_name: str | None
     names: tuple[str, ...]
+    cf_keys: tuple[str, ...] = ()
 
 
 MEMBER = Role(
@@ -20,7 +26,7 @@ MEMBER = Role(
     ("realization", "number", "member", "ensemble", "ensemble_member", "ens_number", "member_id"),
 )
 QUANTILE = Role("quantile", "quantile", ("quantile", "quantile_level"))
-START = Role("start", "forecast_reference_time", ("init_time", "forecast_reference_time"))
+START = Role("start", "forecast_reference_time", ("init_time", "forecast_reference_time", "init"))
 LEAD = Role(
     "lead",
     "forecast_period",
@@ -30,10 +36,23 @@ LEAD = Role(
     ),
 )
 VALID = Role("valid time", "time", ("valid_time",))
-LATITUDE = Role("latitude", "latitude", ("latitude", "lat"))
-LONGITUDE = Role("longitude", "longitude", ("longitude", "lon"))
+TIME = Role("time", None, ("time", "date"), ("T",))  # a start or a valid time
+LATITUDE = Role("latitude", "latitude", ("latitude", "lat"), ("latitude",))
+LONGITUDE = Role("longitude", "longitude", ("longitude", "lon"), ("longitude",))
+ROTATED_LATITUDE = Role("rotated latitude", "grid_latitude", ("grid_latitude", "rlat"))
+ROTATED_LONGITUDE = Role("rotated longitude", "grid_longitude", ("grid_longitude", "rlon"))
+VERTICAL = Role(
+    "vertical",
+    None,
+    ("level", "lev", "plev", "pressure_level", "isobaricinhpa", "pressure", "height", "depth"),
+    ("vertical", "Z"),
+)
+VARIABLE = Role("variable", None, ("variable", "variables", "channel", "parameter", "param"))
 
-_LEAD_UNITS = ("minute", "hour", "hr", "h", "day", "d", "week", "month", "year")
+GRID = (LATITUDE, LONGITUDE, ROTATED_LATITUDE, ROTATED_LONGITUDE)
+
+_STANDARD_NAMES = {role.standard_name for role in (MEMBER, QUANTILE, START, LEAD, VALID, *GRID)}
+_LIKE_A_LEAD = re.compile(r"(^|_)(lead|horizon($|_))|^f(cst|orecast)?_?(h|hr|hour|day|step|xx)s?$")
 
 
 def listed(names: Iterable[Hashable]) -> str:
@@ -41,56 +60,126 @@ def listed(names: Iterable[Hashable]) -> str:
 
 
 def find_coordinate(data: Labelled, role: Role) -> Hashable | None:
-    found = _declared(data, role) or _named(data.coords, role)
-    return _only(found or (_durations(data) if role is LEAD else []), role)
+    found = _declared(data, role) or _named(data, data.coords, role)
+    if role in GRID and len(found) > 1:
+        found = [name for name in found if name in data.dims] or found
+        found = _named(data, found, role) or found
+        if not any(name in data.dims for name in found):
+            return min(found, key=str)  # the centres and the corners of a staggered grid
+    return only(found or (_durations(data) if role is LEAD else []), role)
 
 
 def find_dimension(data: Labelled, role: Role) -> Hashable | None:
     along = (data.coords[name].dims for name in _declared(data, role))
     declared = dict.fromkeys(dims[0] for dims in along if len(dims) == 1)
-    return _only(list(declared) or _named(data.dims, role), role)
+    return only(list(declared) or _named(data, data.dims, role), role)
+
+
+def find_lead(forecast: Labelled) -> Hashable | None:
+    """A lead that is missed would have every forecast meet the outcome at its start.
+
+    So a dimension counts even without labels or units, which are then asked for.
+    """
+    likely = (dim for dim in forecast.dims if _LIKE_A_LEAD.search(str(dim).lower()))
+    return (
+        find_coordinate(forecast, LEAD)
+        or find_dimension(forecast, LEAD)
+        or next((dim for dim in likely if not is_time(forecast, dim)), None)
+    )
 
 
 def has_role(data: Labelled, name: Hashable, *roles: Role) -> bool:
-    return any(name in _declared(data, role) or _named([name], role) for role in roles)
+    return any(name in _declared(data, role) or _named(data, [name], role) for role in roles)
+
+
+def holds_dates(labels: xr.Variable) -> bool:
+    """Of any calendar."""
+    if labels.dtype.kind == "O" and labels.size:
+        return isinstance(labels.values.flat[0], cftime.datetime)
+    return labels.dtype.kind == "M"
+
+
+def is_time(data: Labelled, name: Hashable) -> bool:
+    own = data.coords.variables.get(name)
+    if own is not None and (holds_dates(own) or " since " in symbol(own)):
+        return True
+    return has_role(data, name, TIME, START, VALID)
+
+
+def separators(data: xr.DataArray) -> dict[Hashable, Hashable]:
+    """The dimensions that list levels or variables, each with the name of its labels.
+
+    These are different quantities, whose scores are not to be averaged together.
+    """
+    found = {}
+    for dim in data.dims:
+        along = [name for name, own in data.coords.variables.items() if own.dims == (dim,)]
+        levels = [name for name in along if name in _declared(data, VERTICAL)]
+        is_of_image = dim == "height" and "width" in data.dims and not levels
+        if has_role(data, dim, VERTICAL, VARIABLE) and not is_of_image:
+            found[dim] = dim
+        elif levels and not any(_names_a_case(data, name) for name in along):
+            found[dim] = levels[0]
+    return found
 
 
 def quantities(dataset: xr.Dataset) -> list[Hashable]:
-    """The variables that hold numbers of their own, unlike cell bounds and map projections."""
-    helpers = {
-        str(variable.attrs.get(key))
-        for variable in dataset.variables.values()
-        for key in ("bounds", "climatology", "grid_mapping")
-    }
+    """The variables that hold numbers of their own, unlike cell bounds and quality flags."""
+    others = helpers(dataset).union(dataset.cf.standard_names.get("cell_area", ()))
     variables = dataset.data_vars.items()
-    return [name for name, own in variables if own.dtype.kind in "fiub" and name not in helpers]
+    return [name for name, own in variables if own.dtype.kind in "fiub" and name not in others]
 
 
-def _declared(data: Labelled, role: Role) -> list[Hashable]:
-    coordinates = data.coords.variables.items()
-    return [n for n, own in coordinates if own.attrs.get("standard_name") == role.standard_name]
-
-
-def _durations(data: Labelled) -> list[Hashable]:
-    """A lead that is missed would have every forecast meet the outcome at its start."""
-    coordinates = data.coords.variables.items()
-    counted = [
-        name
-        for name, own in coordinates
-        if name in data.dims
-        and str(own.attrs.get("units")).strip().lower().removesuffix("s") in _LEAD_UNITS
-        and name != "time"
-        and not has_role(data, name, VALID, START, MEMBER)
-    ]
-    return [name for name, own in coordinates if own.dtype.kind == "m"] or counted
-
-
-def _named(names: Iterable[Hashable], role: Role) -> list[Hashable]:
-    return [name for name in names if str(name).lower() in role.names]
-
-
-def _only(found: list[Hashable], role: Role) -> Hashable | None:
+def only(found: list[Hashable], role: Role) -> Hashable | None:
     if len(found) > 1:
         advice = "Name the right one" if role is MEMBER else "Drop or rename the others"
         raise ValueError(f"Each of {listed(found)} could be the {role.title} axis. {advice}.")
     return found[0] if found else None
+
+
+def _declared(data: Labelled, role: Role) -> list[Hashable]:
+    return [name for name, own in data.coords.variables.items() if _declares(own, role)]
+
+
+def _declares(coordinate: xr.Variable, role: Role) -> bool:
+    if not coordinate.attrs:
+        return False
+    if standard_name := _known_standard_name(coordinate):
+        return standard_name == role.standard_name
+    # CF knows a pressure axis by its units alone, which cf-xarray does not look at.
+    is_pressure = role is VERTICAL and symbol(coordinate) in PASCALS
+    return is_pressure or not cf_keys(coordinate).isdisjoint(role.cf_keys)
+
+
+def _known_standard_name(coordinate: xr.Variable) -> str | None:
+    name = str(coordinate.attrs.get("standard_name"))
+    return name if name in _STANDARD_NAMES else None
+
+
+def _named(data: Labelled, names: Iterable[Hashable], role: Role) -> list[Hashable]:
+    """Unless the attributes say otherwise, as of a `lat` in metres."""
+    found = []
+    for name in (name for name in names if str(name).lower() in role.names):
+        own = data.coords.variables.get(name, xr.Variable((), 0))
+        is_length = role in GRID and symbol(own) in ("m", "km")
+        if _known_standard_name(own) in (None, role.standard_name) and not is_length:
+            found.append(name)
+    return found
+
+
+def _durations(data: Labelled) -> list[Hashable]:
+    coordinates = data.coords.variables.items()
+    counted = [
+        name
+        for name, own in coordinates
+        if symbol(own) in (*SECONDS, "month", "year")
+        and not any(is_time(data, key) or has_role(data, key, MEMBER) for key in (name, *own.dims))
+    ]
+    durations = [name for name, own in coordinates if own.dtype.kind == "m"] or counted
+    return [name for name in durations if name in data.dims] or durations
+
+
+def _names_a_case(data: xr.DataArray, name: Hashable) -> bool:
+    """Stations and points of a track have a height each, and are not levels."""
+    is_text = data.coords[name].dtype.kind in "OSUT"
+    return is_text or is_time(data, name) or has_role(data, name, *GRID, MEMBER)

@@ -9,7 +9,9 @@ import xarray as xr
 from ..families import Family
 from ._align import aligned, check_nested
 from ._apply import apply
-from ._forms import Dims, form_of
+from ._areas import with_areas
+from ._forms import Dims, form_of, is_of_classes
+from ._missing import masked, without_inherited_range
 from ._roles import Labelled, listed, quantities
 from ._times import TimeIs, at_valid_time, needs_lookup
 from ._units import check_units
@@ -40,11 +42,12 @@ def score(
     - `form`: makes the forecast from NumPy arrays that have `member_dim` last, such as
       `ej.Bernoulli`. A family such as `ej.Normal` takes a Dataset's variables as its parameters.
     - `vector_dim`: one or more dimensions that together make a vector, as for `energy_score`.
-    - `time_is`: `"start"` or `"valid"`, where the meaning of the forecast's `time` is not stated.
+    - `time_is`: `"start"` or `"valid"`, where the meaning of the forecast's time is not stated.
     - `where`: cases to score; the others are 0.
 
     **Returns:** the scores with their coordinates, lazy if an argument is. They are a Dataset if
-    the forecast is one, or if the score has parts.
+    the forecast is one, or if the score has parts. A value that its attributes mark as missing, as
+    by `valid_range`, counts as NaN. Datasets hand on the areas of their cells, for `mean`.
     """
     if not callable(score) or not isinstance(forecast, xr.DataArray | Mapping):
         raise TypeError("Call `score(ej.crps, forecast, outcome)` with DataArrays or Datasets.")
@@ -61,7 +64,7 @@ def score(
     scores = {}
     for name in quantities(forecast):
         try:
-            own = one(forecast[name], _partner(outcome, name))
+            own = one(with_areas(forecast, name), _partner(outcome, name))
         except ValueError as error:
             raise ValueError(f"{name}: {error}") from None
         is_whole = isinstance(own, xr.DataArray)
@@ -74,7 +77,7 @@ def _partner(outcome: Labelled, name: Hashable | None) -> xr.DataArray:
         return outcome
     if name not in outcome.data_vars:
         raise ValueError(f"The outcome has no variable {name!r}, only {listed(outcome.data_vars)}.")
-    return outcome[name]
+    return with_areas(outcome, name)
 
 
 def _score_one(
@@ -91,14 +94,16 @@ def _score_one(
     first = found.arrays[0]
     if found.measured is not None:
         check_units(found.measured, outcome)
-    if needs_lookup(outcome, first):
+    if is_of_classes(form):
+        outcome = without_inherited_range(outcome)
+    if needs_lookup(outcome, first, time_is):
         outcome = at_valid_time(outcome, first, time_is=time_is)
     if stray := [dim for dim in found.event if dim in outcome.dims and dim not in vector]:
         raise ValueError(
             f"The outcome has the dimension {stray[0]!r}, which lies within one forecast. "
             "Select one of its labels."
         )
-    outcome = aligned(outcome, first)
+    outcome = masked(aligned(outcome, first))
     if absent := [dim for dim in vector if dim not in outcome.dims]:
         raise ValueError(
             f"The outcome has no dimension {absent[0]!r}, only {listed(outcome.dims)}."

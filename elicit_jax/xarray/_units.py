@@ -5,17 +5,33 @@ import re
 
 import xarray as xr
 
+PASCALS = {"Pa": 1, "hPa": 100, "kPa": 1000, "dbar": 1e4, "bar": 1e5, "atm": 101325}
+SECONDS = {"week": 604800, "d": 86400, "h": 3600, "min": 60, "s": 1}
+SECONDS |= {"ms": 1e-3, "us": 1e-6, "ns": 1e-9}
+
 _SPELLINGS = {
     "K": "k kelvin kelvins degk degreek degreesk degreekelvin degreeskelvin",
     "degC": "degc °c celsius degreec degreesc degreecelsius degreescelsius",
     "degF": "degf °f fahrenheit degreef degreesf degreefahrenheit degreesfahrenheit",
     "m": "meter meters metre metres",
     "mm": "millimeter millimeters millimetre millimetres",
-    "s": "sec second seconds",
-    "h": "hr hour hours",
+    "km": "kilometer kilometers kilometre kilometres",
+    "ns": "nanosecond nanoseconds",
+    "us": "microsecond microseconds",
+    "ms": "millisecond milliseconds",
+    "s": "sec secs second seconds",
+    "min": "mins minute minutes",
+    "h": "hr hrs hour hours",
     "d": "day days",
+    "week": "week weeks",
+    "month": "month months",
+    "year": "year years",
+    "rad": "radian radians",
     "Pa": "pa pascal pascals",
-    "hPa": "hpa mb mbar millibar millibars",
+    "hPa": "hpa hectopascal hectopascals mb mbar millibar millibars",
+    "kPa": "kpa kilopascal kilopascals",
+    "dbar": "decibar decibars",
+    "bar": "bars",
     "%": "percent",
     "1": "(0-1) fraction dimensionless",
 }
@@ -35,6 +51,12 @@ def check_units(forecast: xr.DataArray, outcome: xr.DataArray) -> None:
     first, second = (str(own.attrs.get("units", "")).strip() for own in (forecast, outcome))
     if first and second and _powers(first) != _powers(second):
         raise UnitsError(f"The forecast's units are {first!r} and the outcome's {second!r}.")
+
+
+def symbol(data: xr.DataArray | xr.Variable) -> str:
+    """Its `units` in their usual spelling, or nothing."""
+    units = str(data.attrs.get("units", "")).strip()
+    return _SYMBOLS.get(units.lower(), units)
 
 
 def _powers(units: str) -> dict[str, int]:

@@ -13,8 +13,8 @@ import xarray as xr
 from ...batch import evaluate, slabs
 from ...forecasts import Ensemble, Quantiles
 from ...scores import crps, wis
+from .._missing import Missing
 from .._times import taken
-from ._missing import Missing
 from ._reading import Source
 from ._request import Request
 from ._targets import Target
@@ -94,7 +94,11 @@ class Block:
             if (failed := kept & ~np.isfinite(scores).all(0)).any():
                 unscored = self._reasons(forecast, truth, failed)
                 kept = kept & ~failed
-        weights = kept * self._spread("weights", 1.0)
+        weights = self._spread("weights", 1.0)
+        if (lacks_area := np.isnan(weights)).any():
+            unscored += collections.Counter({"no cell area": int(np.sum(kept & lacks_area))})
+            kept, weights = kept & ~lacks_area, np.nan_to_num(weights)
+        weights = kept * weights
         axes = tuple(i for i, dim in enumerate(self.dims) if dim not in self.kept_dims)
         terms = (np.where(kept, own, 0) * weights for own in scores)
         sums = np.array([kept.sum(axes), weights.sum(axes), *(own.sum(axes) for own in terms)])
@@ -113,13 +117,13 @@ class Block:
 
     def _read(self, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
         """The forecast with one more axis than the cases, and the truth in float64."""
-        forecast = self.missing[0].as_nan(self.sources[0].read(self.forecast.compute))
+        forecast = self.missing[0].applied(self.sources[0].read(self.forecast.compute))
         forecast = forecast.transpose(*self.dims, ...).values
         places = self.per_case.get("places")
         load = (
             self.truth.compute if places is None else functools.partial(taken, self.truth, places)
         )
-        truth = self.missing[1].as_nan(self.sources[1].read(load))
+        truth = self.missing[1].applied(self.sources[1].read(load))
         truth = truth.set_dims(self.dims).values.astype(np.float64)
         is_point = forecast.ndim == len(shape)
         return forecast[..., None] if is_point else forecast, np.broadcast_to(truth, shape)

@@ -1,14 +1,17 @@
 """`--out`: the score of each forecast, written a block at a time."""
 
 import contextlib
+import io
 import itertools
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import h5netcdf
 import numpy as np
 import polars as pl
 import xarray as xr
+from xarray.backends import H5NetCDFStore
 
 from ..._output_files import unfit_as_output, written_whole
 from ._blocks import METRICS, Region
@@ -21,7 +24,8 @@ Write = Callable[[Target, Region, np.ndarray], None]
 
 
 def check_out(request: Request) -> None:
-    out, inputs = request.out, (request.forecast, request.truth)
+    out, inputs = request.out, [request.forecast, request.truth]
+    inputs += [array for store in inputs for array in store.glob("*")]  # each may be a link
     if out and (cause := unfit_as_output(out, (".nc", ".csv", ".parquet"), inputs)):
         raise ValueError(f"{out}: {cause}")
 
@@ -50,8 +54,8 @@ def writer(path: Path, targets: list[Target], as_text: Callable[[str], str]) -> 
 def _netcdf(path: Path, targets: list[Target]) -> Iterator[Write]:
     labels = {target.name: _labels(target) for target in targets}
     merged = {name: own for coordinates in labels.values() for name, own in coordinates.items()}
-    xr.Dataset(merged).drop_encoding().reset_coords().to_netcdf(path, engine="h5netcdf")
-    with h5netcdf.File(path, "a") as file:
+    with _DeferringFile(path, "w+") as disk, h5netcdf.File(disk, "w") as file:
+        xr.Dataset(merged).drop_encoding().reset_coords().dump_to_store(H5NetCDFStore(file))
         for target in targets:
             for dim in target.sizes.keys() - file.dimensions.keys():
                 file.dimensions[dim] = target.sizes[dim]
@@ -65,8 +69,42 @@ def _netcdf(path: Path, targets: list[Target]) -> Iterator[Write]:
         def write(target: Target, region: Region, scores: np.ndarray) -> None:
             for metric, own in zip(METRICS[target.output_type], scores, strict=True):
                 file.variables[f"{target.name}_{metric}"][tuple(region.values())] = own
+            disk.raise_failure()
 
         yield write
+
+
+class _DeferringFile(io.FileIO):
+    """Keeps a full disk from HDF5, which cannot close a file after a failed write and crashes."""
+
+    _failure: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        rest = whole = memoryview(data).cast("B")
+        with self._deferring():
+            while rest:  # the write that fills the disk is cut short, and only the next one fails
+                rest = rest[super().write(rest) :]
+        return len(whole)
+
+    def truncate(self, size: int | None = None) -> int:
+        with self._deferring():
+            super().truncate(size)
+        return size or 0
+
+    def raise_failure(self) -> None:
+        if self._failure is not None:
+            raise self._failure
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+        self.raise_failure()
+
+    @contextlib.contextmanager
+    def _deferring(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            self._failure = error
 
 
 def _labels(target: Target) -> dict[str, xr.Variable]:
@@ -77,7 +115,11 @@ def _labels(target: Target) -> dict[str, xr.Variable]:
 
 def _plain(attrs: dict[str, object]) -> dict[str, object]:
     """Other attributes may name variables that are not written."""
-    return {name: attrs[name] for name in ("units", "standard_name") if name in attrs}
+    return {
+        name: attrs[name]
+        for name in ("units", "standard_name", "axis", "positive")
+        if name in attrs
+    }
 
 
 @contextlib.contextmanager

@@ -2,6 +2,7 @@
 
 import xarray as xr
 
+from .._cf import helpers
 from .._roles import listed, quantities
 from ._request import Request
 
@@ -16,11 +17,18 @@ def paired_names(
     if request.variables:
         halves = (text.partition("=") for text in request.variables)
         pairs = {name: other or name for name, _, other in halves}
-        sides = ((request.forecast, pairs, first), (request.truth, pairs.values(), second))
-        for path, wanted, present in sides:
+        sides = ((request.forecast, pairs, forecasts), (request.truth, pairs.values(), truths))
+        for path, wanted, dataset in sides:
+            present = sorted(
+                str(n) for n, c in dataset.items() if c.ndim and c.dtype.kind in "fiub"
+            )
             if absent := [name for name in wanted if name not in present]:
                 raise ValueError(f"{path} has no variable {absent[0]!r}, only {listed(present)}.")
         return pairs
+    notes += [
+        f"{name}: not scored, as it describes another variable"
+        for name in sorted(helpers(forecasts, "ancillary_variables"), key=str)
+    ]
     if len(first) == len(second) == 1 and first != second:
         notes.append(f"{first[0]}: scored against the truth's only variable, {second[0]}")
         return {first[0]: second[0]}

@@ -14,6 +14,7 @@ from xarray.backends import ScipyDataStore
 
 from .._roles import LEAD, find_coordinate
 from .._times import as_durations
+from .._zarr import Zeros, open_store
 
 _CLASSIC_LOCK = threading.Lock()
 
@@ -35,17 +36,20 @@ class Source:
 
 
 @contextlib.contextmanager
-def opened(path: Path) -> Iterator[tuple[xr.Dataset, Source]]:
+def opened(path: Path, zeros: Zeros) -> Iterator[tuple[xr.Dataset, Source]]:
     """The file's variables, unread, with fill values and packing decoded."""
     whole = str(path.resolve())  # workers have folders of their own
     with _blamed_on(path), warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".* has multiple fill values")  # as CF allows
         engine = _engine(path)
         classic = _classic(whole) if engine == "scipy" else None
-        options: dict[str, Any] = {"consolidated": False} if engine == "zarr" else {}
-        options |= {} if classic else {"engine": engine}
-        # Without `decode_timedelta=False`, a variable in days would stop being numbers.
-        dataset = xr.open_dataset(classic or whole, cache=False, decode_timedelta=False, **options)
+        if engine == "zarr":
+            dataset = open_store(path, zeros, cache=False)
+        else:
+            options: dict[str, Any] = {} if classic else {"engine": engine}
+            # Without `decode_timedelta=False`, a variable in days would stop being numbers.
+            options |= {"cache": False, "decode_timedelta": False}
+            dataset = xr.open_dataset(classic or whole, **options)
     with dataset:
         yield _with_durations(dataset), Source(path, classic)
 
@@ -79,9 +83,9 @@ def _engine(path: Path) -> str:
 
 
 def _with_durations(dataset: xr.Dataset) -> xr.Dataset:
-    if (lead := find_coordinate(dataset, LEAD)) is None:
-        return dataset
     try:
+        if (lead := find_coordinate(dataset, LEAD)) is None:
+            return dataset
         return dataset.assign_coords({lead: as_durations(dataset[lead])})
     except ValueError:
         return dataset  # leads in months are still labels; only adding them to a start is refused
@@ -96,6 +100,4 @@ def _blamed_on(path: Path) -> Iterator[None]:
     except Exception as error:  # each format and codec has its own exceptions for damaged bytes
         cause = error.strerror if isinstance(error, OSError) and error.strerror else error
         first_line = str(cause).partition("\n")[0].rstrip(".") or type(error).__name__
-        if "installing cftime" in first_line:  # xarray's other advice is for Python
-            first_line = f"{first_line.partition('. Try')[0]}. Other calendars need `cftime`"
         raise ValueError(f"{path}: cannot be read: {first_line}.") from None

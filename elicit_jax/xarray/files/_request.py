@@ -4,8 +4,9 @@ import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 
-from .._mean import Rule
+from .._areas import Rule
 from .._times import TimeIs
+from .._zarr import Zeros
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -24,6 +25,7 @@ class Request:
     member_dim: str | None = None
     time_is: TimeIs = None
     latitude: Rule = "area"
+    zarr_zeros: Zeros = None
     estimator: str = "ecdf"
     nan_policy: str = "propagate"
     sort_quantiles: bool = False

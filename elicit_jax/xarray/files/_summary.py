@@ -10,9 +10,12 @@ import polars as pl
 import xarray as xr
 
 from ...batch import progress_bar
-from .._roles import LATITUDE, LEAD, find_coordinate, listed
-from .._times import AmbiguousTimeError
+from .._areas import stated_areas, with_areas
+from .._missing import RangeError
+from .._roles import LATITUDE, find_coordinate, find_lead, holds_dates, listed
+from .._times import AmbiguousTimeError, NoLeadError
 from .._units import UnitsError
+from .._zarr import AmbiguousZerosError, check_zeros
 from ._blocks import METRICS, block_of, regions
 from ._filters import Filters
 from ._out import check_out, writer
@@ -25,6 +28,12 @@ from ._workers import workers
 
 _ADVICE = {
     AmbiguousTimeError: "Give --time-is start or --time-is valid.",
+    AmbiguousZerosError: (
+        "Give --zarr-zeros data if zeros are data, unwritten if only absent chunks are missing, or "
+        "missing if every zero is."
+    ),
+    NoLeadError: "If these are the valid times, give --time-is valid.",
+    RangeError: "Give --ignore valid_range to score all values.",
     UnitsError: "Convert one file, or give --ignore units if these are the same.",
 }
 
@@ -41,8 +50,8 @@ def score_files(request: Request, as_text: Callable[[str], str] = str) -> Summar
     check_out(request)
     notes: list[str] = []
     with contextlib.ExitStack() as stack:
-        forecasts, first = stack.enter_context(opened(request.forecast))
-        truths, second = stack.enter_context(opened(request.truth))
+        forecasts, first = stack.enter_context(opened(request.forecast, request.zarr_zeros))
+        truths, second = stack.enter_context(opened(request.truth, request.zarr_zeros))
         targets = _targets(forecasts, truths, request, notes)
         tallies = [Tally(target) for target in targets]
         if absent := [name for name in request.by if all(name not in t.keys for t in tallies)]:
@@ -82,30 +91,45 @@ def _targets(
     filters, targets = Filters(request.where, request.exclude), []
     for name, other in paired_names(forecasts, truths, request, notes).items():
         try:
-            target = make_target(forecasts[name], truths[other], request, filters)
+            pair = with_areas(forecasts, name), with_areas(truths, other)
+            if (target := make_target(*pair, request, filters)) is not None:
+                targets.append(target)
+                notes += _absent_chunks(name, other, request)
         except ValueError as error:
             cause = f"{error.args[0]} {_ADVICE[type(error)]}" if type(error) in _ADVICE else error
             raise ValueError(
                 f"{request.forecast} against {request.truth}, {name}: {cause}"
             ) from None
-        if target is not None:
-            targets.append(target)
     filters.check_all_matched()
     if not targets:
         raise ValueError(f"{request.forecast}: there is no forecast left to score.")
     return targets
 
 
+def _absent_chunks(name: str, other: str, request: Request) -> list[str]:
+    return [
+        f"{own}: {count:,} chunks that {path} lacks are zeros, as is much of the rest, unless you "
+        "give --zarr-zeros unwritten"
+        for path, own in ((request.forecast, name), (request.truth, other))
+        if path.is_dir() and request.zarr_zeros is None and (count := check_zeros(path, own))
+    ]
+
+
 def _account(target: Target, n: int, unscored: collections.Counter[str], request: Request) -> str:
     parts = [f"{target.name}: scored {n:,} {target.output_type} forecasts"]
     if target.event is not None:
         parts[0] += f" of {target.forecast.sizes[target.event]} values along {target.event}"
-    if "places" in target.per_case and find_coordinate(target.forecast, LEAD) is not None:
-        times = target.forecast.coords.variables
-        is_time = "time" in times and (times["time"] == times["valid_time"]).all()
-        parts.append("valid at their `time`" if is_time else "valid at start + lead")
+    if "places" in target.per_case and find_lead(target.forecast) is not None:
+        times = dict(target.forecast.coords.variables)
+        valid = times.pop("valid_time")
+        same = (n for n, own in times.items() if holds_dates(own) and (own == valid).all())
+        name = next(same, None)
+        parts.append("valid at start + lead" if name is None else f"valid at their `{name}`")
     if "weights" in target.per_case:
-        parts.append(f"weighted by latitude ({request.latitude})")
+        is_stated = request.latitude == "area" and stated_areas(target.forecast) is not None
+        is_by_cell = is_stated or target.per_case["weights"].ndim > 1
+        rule = "cell area" if is_by_cell else f"latitude ({request.latitude})"
+        parts.append(f"weighted by {rule}")
     elif (name := find_coordinate(target.forecast, LATITUDE)) and name not in request.by:
         parts.append("not weighted by latitude")
     parts += [f"{count:,} unscored for {reason}" for reason, count in sorted(unscored.items())]

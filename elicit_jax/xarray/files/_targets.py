@@ -8,19 +8,17 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from .._align import aligned, with_grid_names
+from .._align import aligned, described_by, with_grid_names
+from .._areas import grid_weights, stated_areas, with_cell_areas
 from .._labels import outline, shown
-from .._mean import grid_weights
-from .._roles import LEAD, MEMBER, QUANTILE, find_coordinate, find_dimension, listed
-from .._times import OUTCOME_TIME, time_lookup, valid_times
+from .._missing import Missing, missing_in
+from .._roles import MEMBER, QUANTILE, find_dimension, find_lead, listed, separators
+from .._times import OUTCOME_TIME, time_lookup
 from .._units import check_units
 from ._filters import Filters
-from ._missing import Missing, missing_in
 from ._request import Request
 
 KEYS = ("model", "output_type", "target")
-
-_VERTICAL = ("level", "lev", "plev", "pressure_level", "isobaricinhpa", "height", "depth")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,23 +64,24 @@ def make_target(
     scalars = xr.DataArray(0, {name: own for name, own in forecast.coords.items() if not own.ndim})
     if not all(keep.values for _, keep in list(filters.masks(scalars))):
         return None
-    truth = with_grid_names(truth, forecast).drop_vars([*names, *request.ignore], errors="ignore")
+    truth = with_grid_names(truth.drop_vars([*names, *request.ignore], errors="ignore"), forecast)
+    truth = truth.drop_vars(request.ignore, errors="ignore")  # under the forecast's name
+    forecast = described_by(forecast, truth)
     if truth.sizes.get(event) == 1:
         truth = truth.squeeze(event, drop=True)
     if "units" not in request.ignore:
         check_units(forecast, truth)
-    truth, places = time_lookup(truth, forecast, request.time_is)
+    truth, valid, places = time_lookup(truth, forecast, request.time_is)
     per_case = {}
     if places is not None:
         if event in places.dims:
             raise ValueError(f"The members along {event!r} are for different times.")
         per_case["places"] = places
-        valid = np.asarray(valid_times(forecast, request.time_is))
-        forecast = forecast.assign_coords(valid_time=(places.dims, valid))
+        forecast = forecast.assign_coords(valid_time=(places.dims, np.asarray(valid)))
     # From the whole grid, so that a selection does not move the cells' edges.
-    weights = grid_weights(forecast, request.latitude)
-    if weights is not None and weights.dims[0] not in request.by:
-        per_case["weights"] = weights.variable
+    if (weights := grid_weights(forecast, request.latitude)) is not None:
+        per_case["weights"] = weights
+    has_areas = weights is not None and stated_areas(forecast) is not None
 
     forecast, truth = _labelled(forecast, truth, filters), _labelled(truth, forecast, filters)
     cuts, truth = _cuts(forecast, truth, filters)
@@ -93,6 +92,12 @@ def make_target(
     truth = aligned(_without_spare_dims(truth, forecast, event), forecast, "truth")
     own = truth.coords.variables.items()
     forecast = forecast.assign_coords({n: c for n, c in own if c.ndim and n not in forecast.coords})
+    if not has_areas and request.latitude == "area" and (name := stated_areas(truth)) is not None:
+        forecast, weights = with_cell_areas(forecast, name, truth[name].variable), None
+    if weights is None and (weights := grid_weights(forecast, request.latitude)) is not None:
+        per_case["weights"] = weights  # only the truth says where the cells are, or how large
+    if weights is not None and set(weights.dims) <= set(request.by):
+        del per_case["weights"]
     for _, keep in filters.masks(forecast):
         if not keep.values.all():
             if event in keep.dims:
@@ -179,11 +184,10 @@ def _keys(
     places: xr.Variable | None,
     request: Request,
 ) -> list[Hashable]:
-    # A quantity on two levels is two targets, and those are never averaged together.
-    levels = [dim for dim in forecast.dims if dim != event and _is_vertical(forecast[dim])]
-    keys = list(dict.fromkeys([*KEYS, *levels, *request.by]))
-    times = () if places is None else (*places.dims, find_coordinate(forecast, LEAD))
-    known = (event, *keys, *truth.dims, *times)
+    apart = {dim: name for dim, name in separators(forecast).items() if dim != event}
+    keys = list(dict.fromkeys([*KEYS, *apart.values(), *request.by]))
+    times = () if places is None else (*places.dims, find_lead(forecast))
+    known = (event, *keys, *apart, *truth.dims, *times)
     for dim, size in forecast.sizes.items():
         if dim not in known and size > 1:
             raise ValueError(
@@ -191,8 +195,3 @@ def _keys(
                 f"--member-dim {dim}. If it holds several forecasts, give --by {dim}."
             )
     return keys
-
-
-def _is_vertical(coordinate: xr.DataArray) -> bool:
-    is_declared = coordinate.attrs.get("axis") == "Z" or "positive" in coordinate.attrs
-    return is_declared or str(coordinate.name).lower() in _VERTICAL

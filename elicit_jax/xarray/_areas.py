@@ -1,0 +1,192 @@
+"""The areas of a grid's cells: stated, from their bounds, or from their centres."""
+
+from collections.abc import Hashable
+from typing import Literal
+
+import numpy as np
+import xarray as xr
+
+from .. import contract
+from ._cf import area_measure, bounds_of
+from ._missing import masked
+from ._roles import (
+    LATITUDE,
+    LONGITUDE,
+    ROTATED_LATITUDE,
+    ROTATED_LONGITUDE,
+    Labelled,
+    find_coordinate,
+    is_time,
+    listed,
+)
+from ._units import symbol
+
+Rule = Literal["area", "cos", "none"]
+
+
+def latitude_weights(data: Labelled, rule: Literal["area", "cos"] = "area") -> xr.DataArray:
+    """A weight for each of the data's latitudes, with mean 1.
+
+    `"area"` is `sin(upper) - sin(lower)` of the bounds that a Dataset states, and otherwise
+    `ej.latitude_weights`. `"cos"` is `cos(latitude)`, the same on an even grid except that the
+    poles get nothing.
+    """
+    if rule not in ("area", "cos"):
+        raise ValueError(f'Latitude weights are by "area" or "cos", got {rule!r}.')
+    if (name := _axes(data)[0]) is None:
+        raise ValueError(f"There is no latitude among the coordinates: {listed(data.coords)}.")
+    latitude = data.coords.variables[name]
+    degrees = _degrees(latitude).values
+    weights = contract.latitude_weights(degrees)
+    if rule == "cos":
+        weights = np.sin(np.radians(90 - np.abs(degrees)))
+    elif degrees.ndim != 1 or len(np.unique(degrees[np.isfinite(degrees)])) < len(degrees):
+        raise ValueError(f"Area weights need {name!r} to list each row of a grid once.")
+    elif isinstance(data, xr.Dataset) and (edges := _edges(data, name)) is not None:
+        weights = _bands(edges)
+    return xr.DataArray(weights / weights.mean(), {name: latitude}, latitude.dims, name="weights")
+
+
+def with_areas(dataset: xr.Dataset, name: Hashable) -> xr.DataArray:
+    """The variable, with the areas that the dataset states or bounds as a coordinate.
+
+    A DataArray cannot carry bounds, which have a dimension of their own.
+    """
+    data = dataset[name]
+    if (key := area_measure(dataset, name)) is not None:
+        areas = masked(dataset[key]).variable
+    else:
+        latitude, longitude = _axes(data)
+        key, areas = f"{latitude}_cell_area", _from_bounds(dataset, latitude, longitude)
+    return data if areas is None else with_cell_areas(data, key, areas)
+
+
+def with_cell_areas(data: xr.DataArray, name: Hashable, areas: xr.Variable) -> xr.DataArray:
+    """The standard name outlasts arithmetic, which may drop the data's own attributes."""
+    areas = xr.Variable(areas.dims, areas.data, areas.attrs | {"standard_name": "cell_area"})
+    return data.assign_coords({name: areas}).assign_attrs(cell_measures=f"area: {name}")
+
+
+def stated_areas(data: xr.DataArray) -> Hashable | None:
+    """The coordinate that holds the areas of the cells."""
+    variable = {"the data": data.variable}
+    return area_measure(data.coords.to_dataset().assign(variable), *variable)
+
+
+def grid_weights(data: xr.DataArray, rule: Rule) -> xr.Variable | None:
+    """In proportion to the cells' areas. Stations get none."""
+    if rule not in ("area", "cos", "none"):
+        raise ValueError(f'`latitude` must be "area", "cos" or "none", got {rule!r}.')
+    if rule == "none":
+        return None
+    if rule == "area" and (name := stated_areas(data)) is not None and data[name].ndim:
+        areas = masked(data[name]).variable.to_base_variable().compute().astype(np.float64)
+        if ((areas < 0) | np.isinf(areas)).any():
+            raise ValueError(f"The cell areas {name!r} must be finite and not negative.")
+        return areas
+    latitude, longitude = _axes(data)
+    if _lists_rows(data, latitude, longitude):
+        return latitude_weights(data, rule).variable
+    if rule == "cos" or latitude is None or longitude is None:
+        return None
+    dims = data[latitude].dims
+    if len(dims) != 2 or set(data[longitude].dims) != set(dims):
+        return None
+    if any(is_time(data, dim) for dim in dims):
+        return None  # stations that move
+    centres = (_degrees(data[own].variable).transpose(*dims) for own in (latitude, longitude))
+    return _from_centres(*centres)
+
+
+def _axes(data: Labelled) -> tuple[Hashable | None, Hashable | None]:
+    """Latitude and longitude; the rotated ones if there are such, as their cells are boxes."""
+    rotated = find_coordinate(data, ROTATED_LATITUDE), find_coordinate(data, ROTATED_LONGITUDE)
+    if _lists_rows(data, *rotated):
+        return rotated
+    return find_coordinate(data, LATITUDE), find_coordinate(data, LONGITUDE)
+
+
+def _lists_rows(data: Labelled, latitude: Hashable | None, longitude: Hashable | None) -> bool:
+    if latitude is None or len(dims := data[latitude].dims) != 1:
+        return False
+    across = () if longitude is None else data[longitude].dims
+    return dims[0] not in across and (latitude in data.dims or len(across) == 1)
+
+
+def _degrees(angles: xr.Variable, like: xr.Variable | None = None) -> xr.Variable:
+    """Bounds have the units of their coordinate, `like`."""
+    values = angles.values.astype(np.float64)
+    if symbol(angles if like is None else like) == "rad":
+        values = np.degrees(values).round(5)  # in float32, π / 2 lies beyond the pole
+    return xr.Variable(angles.dims, values)
+
+
+def _vertices(dataset: xr.Dataset, name: Hashable | None) -> xr.Variable | None:
+    """In degrees, along the last axis."""
+    if name is None or (bounds := bounds_of(dataset, name)) is None:
+        return None
+    centres = dataset.variables[name]
+    # Joining files along time gives their bounds that dimension too.
+    spare = [dim for dim in bounds.dims if dim not in centres.dims]
+    bounds = bounds.isel({dim: 0 for dim in spare if is_time(dataset, dim)})
+    if not centres.ndim or bounds.ndim != centres.ndim + 1:
+        return None
+    return _degrees(bounds.transpose(*centres.dims, ...), centres)
+
+
+def _edges(dataset: xr.Dataset, name: Hashable | None) -> np.ndarray | None:
+    found = _vertices(dataset, name)
+    return found.values if found is not None and found.shape[1:] == (2,) else None
+
+
+def _bands(edges: np.ndarray) -> np.ndarray:
+    return np.ptp(np.sin(np.radians(np.clip(edges, -90, 90))), axis=-1)
+
+
+def _from_bounds(
+    dataset: xr.Dataset, latitude: Hashable | None, longitude: Hashable | None
+) -> xr.Variable | None:
+    """On the unit sphere for polygons, and in proportion for boxes."""
+    corners = _vertices(dataset, latitude), _vertices(dataset, longitude)
+    if corners[0] is not None and corners[0].shape[-1] > 2:
+        if corners[1] is None or corners[1].dims[:-1] != corners[0].dims[:-1]:
+            return None
+        points = _on_sphere(corners[0].values, corners[1].values)
+        return xr.Variable(corners[0].dims[:-1], _polygon_areas(points))
+    rows, columns = _edges(dataset, latitude), _edges(dataset, longitude)
+    areas = None if rows is None else xr.Variable(dataset[latitude].dims, _bands(rows))
+    if columns is None:
+        return areas
+    widths = np.ptp(columns, axis=-1)
+    widths = np.where(widths > 270, 360 - widths, widths)  # from 359 to 1 is 2 degrees
+    if np.ptp(widths) < 1e-4:  # even, but for float32's rounding
+        return areas
+    if areas is None and _lists_rows(dataset, latitude, longitude):
+        areas = latitude_weights(dataset[[latitude]]).variable
+    return xr.Variable(dataset[longitude].dims, widths) * (1 if areas is None else areas)
+
+
+def _from_centres(latitude: xr.Variable, longitude: xr.Variable) -> xr.Variable | None:
+    """For a curvilinear grid. `None` if it folds over itself, as scattered points do."""
+    for dim, other in (latitude.dims, latitude.dims[::-1]):
+        if (latitude == (rows := latitude.isel({other: 0}))).all():
+            return xr.Variable([dim], contract.latitude_weights(rows.values))
+    if min(latitude.shape) < 2:
+        return None
+    points = _on_sphere(latitude.values, longitude.values)
+    areas = np.vecdot(points, np.cross(*np.gradient(points, axis=(0, 1))))
+    is_grid = (areas > 0).all() or (areas < 0).all()
+    return latitude.copy(data=np.abs(areas)) if is_grid else None
+
+
+def _on_sphere(latitude: np.ndarray, longitude: np.ndarray) -> np.ndarray:
+    north, east = np.radians(latitude), np.radians(longitude)
+    return np.stack([np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)], -1)
+
+
+def _polygon_areas(points: np.ndarray) -> np.ndarray:
+    """A fan of spherical triangles. **Reference:** Van Oosterom and Strackee (1983)."""
+    a, b, c = points[..., :1, :], points[..., 1:-1, :], points[..., 2:, :]
+    volume = np.vecdot(a, np.cross(b - a, c - a))
+    halves = np.arctan2(volume, 1 + np.vecdot(a, b) + np.vecdot(b, c) + np.vecdot(c, a))
+    return 2 * np.abs(np.nansum(halves, -1))  # cells with fewer corners are padded with NaN
