@@ -6,10 +6,10 @@ from ._errors import SkippedFileWarning as SkippedFileWarning
 from ._leaderboard import leaderboard as leaderboard
 from ._leaderboard import score as score
 from ._metrics import METRICS as METRICS
-from ._metrics import main_metric as main_metric
 from ._options import Options as Options
 from ._result import ScoredHub as ScoredHub
 from ._scoring import score_forecasts as score_forecasts
 from ._writing import check_destination as check_destination
-from ._writing import without_formula as without_formula
+from ._writing import csv_text as csv_text
 from ._writing import write_scores as write_scores
+from .layouts import inputs_of as inputs_of
