@@ -152,6 +152,19 @@ def test_cell_measures_are_weights_and_flags_are_no_forecasts(both, command, tmp
     assert ej.xarray.mean(xr.load_dataset(tmp_path / "s.nc"))["t_absolute_error"] == 1.25
 
 
+@pytest.mark.parametrize("links", [{"cell_measures": "area: cell"}, {}])
+def test_areas_outlast_the_joining_of_members(command, links):
+    rows = {"lat": ("lat", [10, 60], {"bounds": "edges"})}
+    one = xr.Dataset(
+        {"t": ("lat", [1.0, 2], links), "edges": (("lat", "nv"), [[0, 20], [20, 90]])}, rows
+    )
+    one = one.assign(cell=("lat", bands(0, 20, 90))) if links else one
+    members, truth = xr.concat([one, one], "member", data_vars="all"), zeros(one)[["t"]]
+    wanted = np.average([1, 2], weights=bands(0, 20, 90))
+    assert_allclose(command(members, truth)["crps"], wanted)
+    assert_allclose(ej.xarray.mean(ej.xarray.score(ej.crps, members, truth))["t"], wanted)
+
+
 def test_curvilinear_grids_are_weighted_by_area(both):
     """A grid whose pole is tilted by 50 degrees keeps the areas of its own rows."""
 
@@ -201,6 +214,11 @@ def test_levels_and_variables_are_not_averaged_together(both, coords):
     both([1, 100], grid)
     both([1, 100], grid.drop_attrs(), zeros(grid))
     assert ej.xarray.mean(grid["t"], [dim, "x"]) == 50.5
+
+
+def test_a_length_beside_latitude_and_longitude_is_a_level(both):
+    coords = {"Z": ("Z", [0, 10], {"units": "m"}), "lat": [0], "lon": [0]}
+    both([1, 100], xr.Dataset({"t": (list(coords), [[[1.0]], [[100]]])}, coords))
 
 
 def test_heights_of_images_and_levels_of_quantiles_are_averaged():
@@ -290,9 +308,11 @@ def test_an_outcome_may_be_labelled_by_its_start(both):
 
 def test_an_outcome_is_moved_to_the_valid_time_once():
     forecast = hindcast("time", "lead", lead_attrs={"units": "hours"}).isel(lead=0)["t"]
-    outcome = ej.xarray.at_valid_time(observed("time")["t"], forecast, time_is="start")
-    scores = ej.xarray.score(forecast=forecast, outcome=outcome, time_is="start", **ABSOLUTE)
-    assert scores.values.tolist() == [0, 0]
+    truth, step = observed("time")["t"], xr.DataArray(DAYS[1] - DAYS[0])
+    moved = ej.xarray.at_valid_time(truth, forecast, time_is="start")
+    for outcome in (moved, truth[1:3].assign_coords(step=step)):
+        scores = ej.xarray.score(forecast=forecast, outcome=outcome, time_is="start", **ABSOLUTE)
+        assert scores.values.tolist() == [0, 0]
 
 
 @pytest.mark.parametrize(
@@ -312,6 +332,12 @@ def test_a_start_is_never_taken_for_the_valid_time(command, forecast, truth, tim
         command(forecast, truth, time_is=time_is, by=forecast["t"].dims[1:])
     with pytest.raises(ValueError, match="lead"):
         ej.xarray.score(forecast=forecast, outcome=truth, time_is=time_is, **ABSOLUTE)
+
+
+def test_padding_without_a_time_meets_no_forecast(command):
+    padded = np.where([False, True, False, True, False], np.datetime64("NaT", "ns"), DAYS)
+    board = command(observed("time", padded).isel(time=[0, 1, 2]), observed("time", padded))
+    assert board.select("n", "absolute_error").row(0) == (2, 0)
 
 
 def test_calendars_must_agree(command):

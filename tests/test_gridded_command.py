@@ -335,6 +335,7 @@ def test_a_damaged_chunk_leaves_no_output(run, tmp_path):
         ("", {"truth": TRUTH.assign_attrs(valid_range="0 9")}, "not a pair of numbers"),
         ("", {"forecast": MEMBERS.rename(lon="target")}, "Rename the dimension 'target'"),
         ("--out s.csv", CLASHING, "Rename the dimension 'crps'"),
+        ("--truth f.nc", {}, "takes one --truth"),
         ("--variable snow", {}, "no variable 'snow'"),
         ("--member-dim draw", {}, "no dimension 'draw'"),
         ("--by zone", {}, "no coordinate 'zone'"),

@@ -4,7 +4,6 @@ import itertools
 
 import definitions
 import jax
-import jax.numpy as jnp
 import mpmath as mp
 import numpy as np
 import pytest

@@ -96,6 +96,15 @@ def test_a_fill_value_of_zarr_3_holds_through_xarray_too(tmp_path):
     assert_array_equal(scores, [1, 1, NAN, NAN])
 
 
+def test_a_dataset_that_xarray_opened_is_checked(tmp_path):
+    path = store(tmp_path / "a.zarr", [5, 6, NAN, NAN])
+    dataset = xr.open_zarr(path, consolidated=False)
+    with pytest.raises(ValueError, match=r"lacks 1 of the 2 chunks .*ej.xarray.open_zarr"):
+        ej.xarray.score(ej.properties.Mean().score, dataset, dataset)
+    dataset = ej.xarray.open_zarr(path, zeros="data")
+    assert not ej.xarray.score(ej.properties.Mean().score, dataset, dataset)["v"].any()
+
+
 def test_the_command_reads_zarr_alike(tmp_path):
     def run(*flags):
         files = [str(tmp_path / "f.zarr"), "--truth", str(tmp_path / "t.zarr")]

@@ -50,13 +50,13 @@ def with_grid_names(other: xr.DataArray, forecast: xr.DataArray) -> xr.DataArray
 def described_by(forecast: xr.DataArray, outcome: xr.DataArray) -> xr.DataArray:
     """The forecast, with the outcome's attributes on the axes for which it states none."""
     theirs = outcome.coords.variables
-    return forecast.assign_coords(
-        {
-            name: forecast[name].assign_attrs(theirs[name].attrs).variable
-            for name, own in forecast.coords.variables.items()
-            if not own.attrs and name in theirs and has_role(outcome, name, *GRID, VERTICAL)
-        }
-    )
+    described = {
+        name: forecast[name].assign_attrs(theirs[name].attrs).variable
+        for name, own in forecast.coords.variables.items()
+        if not own.attrs and name in theirs and theirs[name].attrs
+        if has_role(outcome, name, *GRID, VERTICAL)
+    }
+    return forecast.assign_coords(described) if described else forecast
 
 
 def check_nested(forecast: list[Hashable], outcome: list[Hashable]) -> None:

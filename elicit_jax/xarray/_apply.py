@@ -10,7 +10,7 @@ import xarray as xr
 from ..batch import evaluate
 from ..contract import InvalidCaseError
 from ._align import described_by
-from ._areas import stated_areas, with_cell_areas
+from ._areas import stated_areas, with_areas_of
 from ._chunks import by_block, chunked_alike
 from ._forms import Dims, Form, with_one_vector_axis
 from ._labels import shown
@@ -110,6 +110,5 @@ def _with_coordinates(
             if name in taken or not set(own.dims) <= set(scores.dims)
         ]
         result = result.assign_coords(source.drop_vars(unwanted).coords)
-    if (areas := stated_areas(forecast) or stated_areas(outcome)) in result.coords:
-        result = with_cell_areas(result, areas, result[areas].variable)
-    return result
+    source = outcome if stated_areas(forecast) is None else forecast
+    return with_areas_of(result, source, [dim for dim in source.dims if dim not in result.dims])

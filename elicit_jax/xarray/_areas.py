@@ -1,6 +1,6 @@
 """The areas of a grid's cells: stated, from their bounds, or from their centres."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from typing import Literal
 
 import numpy as np
@@ -53,24 +53,27 @@ def with_areas(dataset: xr.Dataset, name: Hashable) -> xr.DataArray:
     A DataArray cannot carry bounds, which have a dimension of their own.
     """
     data = dataset[name]
-    if (key := area_measure(dataset, name)) is not None:
+    if (key := area_measure(data.variable, dataset.variables)) is not None:
         areas = masked(dataset[key]).variable
     else:
         latitude, longitude = _axes(data)
         key, areas = f"{latitude}_cell_area", _from_bounds(dataset, latitude, longitude)
-    return data if areas is None else with_cell_areas(data, key, areas)
+    return data if areas is None else _with_cell_areas(data, key, areas)
 
 
-def with_cell_areas(data: xr.DataArray, name: Hashable, areas: xr.Variable) -> xr.DataArray:
-    """The standard name outlasts arithmetic, which may drop the data's own attributes."""
-    areas = xr.Variable(areas.dims, areas.data, areas.attrs | {"standard_name": "cell_area"})
-    return data.assign_coords({name: areas}).assign_attrs(cell_measures=f"area: {name}")
+def with_areas_of(
+    data: xr.DataArray, source: xr.DataArray, event: Iterable[Hashable] = ()
+) -> xr.DataArray:
+    """With the areas that the source states, if any. Those of all members are taken to be alike."""
+    if (name := stated_areas(source)) is None:
+        return data
+    areas = source[name].variable.isel(dict.fromkeys(event, 0), missing_dims="ignore")
+    return _with_cell_areas(data, name, areas)
 
 
 def stated_areas(data: xr.DataArray) -> Hashable | None:
     """The coordinate that holds the areas of the cells."""
-    variable = {"the data": data.variable}
-    return area_measure(data.coords.to_dataset().assign(variable), *variable)
+    return area_measure(data.variable, data.coords.variables)
 
 
 def grid_weights(data: xr.DataArray, rule: Rule) -> xr.Variable | None:
@@ -96,6 +99,12 @@ def grid_weights(data: xr.DataArray, rule: Rule) -> xr.Variable | None:
         return None  # stations that move
     centres = (_degrees(data[own].variable).transpose(*dims) for own in (latitude, longitude))
     return _from_centres(*centres)
+
+
+def _with_cell_areas(data: xr.DataArray, name: Hashable, areas: xr.Variable) -> xr.DataArray:
+    """The standard name outlasts arithmetic, which may drop the data's own attributes."""
+    areas = xr.Variable(areas.dims, areas.data, areas.attrs | {"standard_name": "cell_area"})
+    return data.assign_coords({name: areas}).assign_attrs(cell_measures=f"area: {name}")
 
 
 def _axes(data: Labelled) -> tuple[Hashable | None, Hashable | None]:
@@ -126,10 +135,11 @@ def _vertices(dataset: xr.Dataset, name: Hashable | None) -> xr.Variable | None:
     if name is None or (bounds := bounds_of(dataset, name)) is None:
         return None
     centres = dataset.variables[name]
-    # Joining files along time gives their bounds that dimension too.
+    # Joining files gives their bounds the dimension along which they were joined.
     spare = [dim for dim in bounds.dims if dim not in centres.dims]
-    bounds = bounds.isel({dim: 0 for dim in spare if is_time(dataset, dim)})
-    if not centres.ndim or bounds.ndim != centres.ndim + 1:
+    vertices = [dim for dim in spare if dim not in dataset.coords][-1:] or spare[-1:]
+    bounds = bounds.isel({dim: 0 for dim in spare if dim not in vertices})
+    if not centres.ndim or not vertices or bounds.ndim != centres.ndim + 1:
         return None
     return _degrees(bounds.transpose(*centres.dims, ...), centres)
 

@@ -2,10 +2,12 @@
 
 import functools
 import warnings
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 
 import cf_xarray  # noqa: F401 (it adds the accessor `.cf`)
 import xarray as xr
+
+Variables = Mapping[Hashable, xr.Variable]
 
 _LINKS = ("bounds", "cell_measures", "ancillary_variables", "grid_mapping", "mesh")
 
@@ -22,27 +24,34 @@ def helpers(dataset: xr.Dataset, *kinds: str) -> set[Hashable]:
 
     `kinds` are the attributes to follow; all by default. Two that name each other are equals.
     """
-    links = _links(dataset)
+    links = _links(dataset.variables)
     linked = {name: _linked(links, name) for name, own in links.variables.items() if own.attrs}
     named = {name: {n for kind in kinds or own for n in own[kind]} for name, own in linked.items()}
     return {other for name in named for other in named[name] if name not in named.get(other, ())}
 
 
 def bounds_of(dataset: xr.Dataset, coordinate: Hashable) -> xr.Variable | None:
-    names = _linked(_links(dataset), coordinate)["bounds"]
+    if "bounds" not in (own := dataset.variables[coordinate]).attrs | own.encoding:
+        return None
+    names = _linked(_links(dataset.variables), coordinate)["bounds"]
     return dataset.variables[names[0]] if names else None
 
 
-def area_measure(dataset: xr.Dataset, name: Hashable) -> Hashable | None:
-    """The variable of cell areas that this one names, or else the only one on its dimensions."""
+def area_measure(data: xr.Variable, beside: Variables) -> Hashable | None:
+    """The cell areas that the data names, or else the only ones on its dimensions."""
     found = []
-    if "cell_measures" in (own := dataset.variables[name]).attrs | own.encoding:
-        links = _links(dataset)
-        if measures := _linked(links, name)["cell_measures"]:
-            found = links[[name, *measures]].cf.cell_measures.get("area", [])
-    found = found or dataset.cf.standard_names.get("cell_area", [])
-    found = [area for area in found if set(dataset.variables[area].dims) <= set(own.dims)]
+    if "cell_measures" in data.attrs | data.encoding:
+        links = _links({**beside, "the data": data})
+        if measures := _linked(links, "the data")["cell_measures"]:
+            found = links[["the data", *measures]].cf.cell_measures.get("area", [])
+    found = [
+        name for name in found or cell_areas(beside) if set(beside[name].dims) <= set(data.dims)
+    ]
     return found[0] if len(found) == 1 else None
+
+
+def cell_areas(variables: Variables) -> list[Hashable]:
+    return [n for n, own in variables.items() if str(own.attrs.get("standard_name")) == "cell_area"]
 
 
 @functools.lru_cache(maxsize=256)  # one score asks many times, and each answer takes a millisecond
@@ -51,13 +60,13 @@ def _keys(attributes: tuple[tuple[str, str], ...]) -> frozenset[str]:
     return frozenset({*alone.cf.coordinates, *alone.cf.axes})
 
 
-def _links(dataset: xr.Dataset) -> xr.Dataset:
+def _links(given: Variables) -> xr.Dataset:
     """Only the attributes that name other variables. cf-xarray fails on any that is not text."""
     variables = {}
-    for name, own in dataset.variables.items():
+    for name, own in given.items():
         stated = {"bounds": own.attrs.get("climatology")} | own.encoding | own.attrs
         links = {key: stated[key] for key in _LINKS if isinstance(stated.get(key), str)}
-        if links.get("mesh") not in dataset.variables:
+        if links.get("mesh") not in given:
             links.pop("mesh", None)
         variables[name] = ((), 0, own.attrs if "topology_dimension" in own.attrs else links)
     return xr.Dataset(variables)

@@ -41,11 +41,10 @@ def mean(
         raise ValueError(f"The scores have no dimension {absent[0]!r}, only {listed(scores.dims)}.")
     if isinstance(scores, xr.Dataset):
         options = {"weights": weights, "where": where, "latitude": latitude}
-        means = {}
-        for name in quantities(scores):
-            own = None if dim is None else [d for d in dims if d in scores[name].dims]
-            means[name] = mean(with_areas(scores, name), own, **options)
-        return xr.Dataset(means)
+        fields = [with_areas(scores, name) for name in quantities(scores)]
+        along = [None if dim is None else [d for d in dims if d in own.dims] for own in fields]
+        pairs = zip(fields, along, strict=True)
+        return xr.Dataset({own.name: mean(own, over, **options) for own, over in pairs})
     if dim is None:
         apart = separators(scores)
         dims = [name for name in dims if name not in apart or scores.sizes[name] == 1]

@@ -1,6 +1,6 @@
 """The missing values that xarray leaves as numbers: those never written, and those out of range."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -51,7 +51,7 @@ class Missing(NamedTuple):
             return data
         if data.chunks is None:
             return xr.Variable(data.dims, self.as_nan(data.values))
-        floats = data.data if data.dtype.kind == "f" else data.data.astype(np.float64)
+        floats: Any = (data if data.dtype.kind == "f" else data.astype(np.float64)).data
         return xr.Variable(data.dims, floats.map_blocks(self.as_nan, dtype=floats.dtype))
 
 
@@ -82,9 +82,9 @@ def unpacked(data: xr.DataArray) -> xr.DataArray:
     """For a file that was opened with `mask_and_scale=False`."""
     if data.dtype.kind not in "iu" or not _PACKING & data.attrs.keys():
         return data
-    unchanged = {"decode_times": False, "decode_timedelta": False, "decode_coords": False}
-    values = xr.decode_cf(xr.Dataset({"packed": data.variable}), **unchanged)["packed"]
-    return values.assign_coords(data.coords).rename(data.name)
+    alone = xr.Dataset({"packed": data.variable})
+    values = xr.decode_cf(alone, decode_times=False, decode_coords=False, decode_timedelta=False)
+    return values["packed"].assign_coords(data.coords).rename(data.name)
 
 
 def missing_in(data: xr.DataArray, heeds_range: bool = True) -> Missing:

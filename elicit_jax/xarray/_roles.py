@@ -7,7 +7,7 @@ from typing import NamedTuple
 import cftime
 import xarray as xr
 
-from ._cf import cf_keys, helpers
+from ._cf import cell_areas, cf_keys, helpers
 from ._units import PASCALS, SECONDS, symbol
 
 Labelled = xr.DataArray | xr.Dataset
@@ -52,6 +52,7 @@ VARIABLE = Role("variable", None, ("variable", "variables", "channel", "paramete
 GRID = (LATITUDE, LONGITUDE, ROTATED_LATITUDE, ROTATED_LONGITUDE)
 
 _STANDARD_NAMES = {role.standard_name for role in (MEMBER, QUANTILE, START, LEAD, VALID, *GRID)}
+_LENGTHS = ("m", "km")
 _LIKE_A_LEAD = re.compile(r"(^|_)(lead|horizon($|_))|^f(cst|orecast)?_?(h|hr|hour|day|step|xx)s?$")
 
 
@@ -89,7 +90,8 @@ def find_lead(forecast: Labelled) -> Hashable | None:
 
 
 def has_role(data: Labelled, name: Hashable, *roles: Role) -> bool:
-    return any(name in _declared(data, role) or _named(data, [name], role) for role in roles)
+    own = data.coords.variables.get(name)
+    return any((own is not None and _declares(own, r)) or _named(data, [name], r) for r in roles)
 
 
 def holds_dates(labels: xr.Variable) -> bool:
@@ -112,11 +114,13 @@ def separators(data: xr.DataArray) -> dict[Hashable, Hashable]:
     These are different quantities, whose scores are not to be averaged together.
     """
     found = {}
+    is_map = all(find_coordinate(data, role) in data.dims for role in (LATITUDE, LONGITUDE))
     for dim in data.dims:
         along = [name for name, own in data.coords.variables.items() if own.dims == (dim,)]
         levels = [name for name in along if name in _declared(data, VERTICAL)]
         is_of_image = dim == "height" and "width" in data.dims and not levels
-        if has_role(data, dim, VERTICAL, VARIABLE) and not is_of_image:
+        is_third_axis = is_map and dim in along and symbol(data[dim]) in _LENGTHS
+        if is_third_axis or (has_role(data, dim, VERTICAL, VARIABLE) and not is_of_image):
             found[dim] = dim
         elif levels and not any(_names_a_case(data, name) for name in along):
             found[dim] = levels[0]
@@ -125,7 +129,7 @@ def separators(data: xr.DataArray) -> dict[Hashable, Hashable]:
 
 def quantities(dataset: xr.Dataset) -> list[Hashable]:
     """The variables that hold numbers of their own, unlike cell bounds and quality flags."""
-    others = helpers(dataset).union(dataset.cf.standard_names.get("cell_area", ()))
+    others = helpers(dataset).union(cell_areas(dataset.variables))
     variables = dataset.data_vars.items()
     return [name for name, own in variables if own.dtype.kind in "fiub" and name not in others]
 
@@ -158,13 +162,14 @@ def _known_standard_name(coordinate: xr.Variable) -> str | None:
 
 def _named(data: Labelled, names: Iterable[Hashable], role: Role) -> list[Hashable]:
     """Unless the attributes say otherwise, as of a `lat` in metres."""
-    found = []
-    for name in (name for name in names if str(name).lower() in role.names):
-        own = data.coords.variables.get(name, xr.Variable((), 0))
-        is_length = role in GRID and symbol(own) in ("m", "km")
-        if _known_standard_name(own) in (None, role.standard_name) and not is_length:
-            found.append(name)
-    return found
+    found = [name for name in names if str(name).lower() in role.names]
+    coordinates = data.coords.variables if found else {}
+    return [n for n in found if n not in coordinates or not _denies(coordinates[n], role)]
+
+
+def _denies(coordinate: xr.Variable, role: Role) -> bool:
+    is_length = role in GRID and symbol(coordinate) in _LENGTHS
+    return is_length or _known_standard_name(coordinate) not in (None, role.standard_name)
 
 
 def _durations(data: Labelled) -> list[Hashable]:

@@ -15,6 +15,7 @@ from ._missing import masked, without_inherited_range
 from ._roles import Labelled, listed, quantities
 from ._times import TimeIs, at_valid_time, needs_lookup
 from ._units import check_units
+from ._zarr import check_source
 
 
 def score(
@@ -59,12 +60,12 @@ def score(
     if not isinstance(forecast, xr.Dataset) or (
         isinstance(form, type) and issubclass(form, Family)
     ):
-        return one(forecast, _partner(outcome, getattr(forecast, "name", None)))
+        return one(forecast, _variable(outcome, getattr(forecast, "name", None)))
 
     scores = {}
     for name in quantities(forecast):
         try:
-            own = one(with_areas(forecast, name), _partner(outcome, name))
+            own = one(_variable(forecast, name), _variable(outcome, name))
         except ValueError as error:
             raise ValueError(f"{name}: {error}") from None
         is_whole = isinstance(own, xr.DataArray)
@@ -72,12 +73,13 @@ def score(
     return xr.Dataset(scores)
 
 
-def _partner(outcome: Labelled, name: Hashable | None) -> xr.DataArray:
-    if isinstance(outcome, xr.DataArray):
-        return outcome
-    if name not in outcome.data_vars:
-        raise ValueError(f"The outcome has no variable {name!r}, only {listed(outcome.data_vars)}.")
-    return with_areas(outcome, name)
+def _variable(data: Labelled, name: Hashable | None) -> xr.DataArray:
+    if isinstance(data, xr.DataArray):
+        return data
+    if name not in data.data_vars:
+        raise ValueError(f"The outcome has no variable {name!r}, only {listed(data.data_vars)}.")
+    check_source(data, name)
+    return with_areas(data, name)
 
 
 def _score_one(

@@ -1,12 +1,12 @@
 """The time that each forecast is for, and the outcome at that time."""
 
-import contextlib
 from collections.abc import Hashable
 from typing import Any, Literal, TypeVar
 
 import numpy as np
 import xarray as xr
 
+from ._areas import with_areas
 from ._labels import outline, positions
 from ._missing import missing_in, unpacked, without_marks
 from ._roles import (
@@ -69,7 +69,8 @@ def at_valid_time(outcome: L, forecast: Labelled, *, time_is: TimeIs = None) -> 
       where nothing else says so, as in WeatherBench 2's files, which use both conventions.
     """
     if isinstance(outcome, xr.Dataset):
-        own = {n: at_valid_time(outcome[n], forecast, time_is=time_is) for n in quantities(outcome)}
+        own = {name: with_areas(outcome, name) for name in quantities(outcome)}
+        own = {name: at_valid_time(data, forecast, time_is=time_is) for name, data in own.items()}
         return xr.Dataset(own, attrs=outcome.attrs)
     outcome, valid, places = time_lookup(unpacked(outcome), forecast, time_is)
     if valid is None or places is None:
@@ -111,7 +112,8 @@ def time_lookup(
     if not holds_dates(times) and not holds_dates(valid) and _has_other_units(times, valid):
         raise ValueError("The forecast and the outcome count time in different units.")
     try:
-        places = positions(valid.values, times.values.ravel())
+        dated = np.flatnonzero(times.notnull())  # padding has no time, and meets no forecast
+        places = np.append(dated, -1)[positions(valid.values, times.values.ravel()[dated])]
     except ValueError as error:
         raise ValueError(f"In the outcome's times, {error}.") from None
     except TypeError:
@@ -198,9 +200,9 @@ def _outcome_times(outcome: xr.DataArray, forecast: Labelled) -> xr.Variable | N
     """An outcome may be a short forecast itself, or an analysis that is labelled by its start."""
     coords = outcome.coords.variables
     name = _stated_time(outcome) or _starts(outcome) or _stated_time(forecast)
-    if (lead := find_lead(outcome)) is not None and outcome[lead].values.astype(bool).any():
-        with contextlib.suppress(AmbiguousTimeError):  # then its time is when it was observed
-            return _valid_times(outcome, None)
+    start, lead = find_coordinate(outcome, START), find_lead(outcome)
+    if start is not None and lead is not None and outcome[lead].values.astype(bool).any():
+        return _valid_times(outcome, None)
     return coords[name].to_base_variable() if name in coords else None
 
 

@@ -4,6 +4,8 @@ Zarr reads a chunk that is absent as the array's fill value, and leaves out a ch
 that value. A fill value that someone chose marks missing data. Zarr's default of 0 may not.
 """
 
+from __future__ import annotations
+
 import json
 import math
 import os
@@ -11,16 +13,16 @@ import statistics
 import warnings
 from collections.abc import Hashable, Iterator
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 import numpy as np
 import xarray as xr
-import zarr
-from zarr.abc.store import ByteRequest
-from zarr.core.buffer import Buffer, BufferPrototype
-from zarr.storage import LocalStore, WrapperStore
 
 from ._roles import quantities
+
+# Importing Zarr takes a third of a second, which those who read no store should not pay.
+if TYPE_CHECKING:
+    import zarr
 
 Zeros = Literal["data", "unwritten", "missing"] | None
 
@@ -59,24 +61,41 @@ def open_zarr(path: str | os.PathLike[str], *, zeros: Zeros = None) -> xr.Datase
     return dataset
 
 
+def check_source(dataset: xr.Dataset, name: Hashable) -> None:
+    """For a dataset that xarray opened, and that still knows its store."""
+    path = Path(str(dataset.encoding.get("source")))
+    if dataset[name].encoding.get("fill_value") == 0 and (path / str(name) / "zarr.json").is_file():
+        try:
+            check_zeros(path, name)
+        except AmbiguousZerosError as error:
+            raise ValueError(f"{error} That is an option of `ej.xarray.open_zarr`.") from None
+
+
 def open_store(path: Path, zeros: Zeros, **options: Any) -> xr.Dataset:
     """`options` are `xarray.open_dataset`'s."""
-    store = _Amended(LocalStore(path.resolve(), read_only=True))
+    from zarr import open_group
+    from zarr.storage import LocalStore
+
+    from ._amended_store import AmendedStore
+
+    store = cast(Any, AmendedStore(LocalStore(path.resolve(), read_only=True)))
     options |= {"engine": "zarr", "consolidated": False, "decode_timedelta": False}
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".* has multiple fill values")  # as CF allows
         with xr.open_dataset(store, decode_times=False, mask_and_scale=False, **options) as raw:
             scored = quantities(raw)
-        for name, array in zarr.open_group(store, mode="r", use_consolidated=False).arrays():
+        for name, array in open_group(store, mode="r", use_consolidated=False).arrays():
             # Latitude 0 and lead 0 are never missing.
             is_data = name in scored and array.ndim > 0
-            store.amend(path, name, array, zeros if is_data else "data")
+            store.documents |= _amendment(path, name, array, zeros if is_data else "data")
         return xr.open_dataset(store, **options)
 
 
 def check_zeros(path: Path, name: Hashable) -> int:
     """Raise if a fill value of 0 is in doubt. Else the number of absent chunks taken as zeros."""
-    array = zarr.open_array(path / str(name), mode="r")
+    from zarr import open_array
+
+    array = open_array(path / str(name), mode="r")
     if not _fills_with_zero(array) or not array.size or not array.ndim:
         return 0
     stored = _stored_chunks(path / str(name), array)
@@ -94,38 +113,26 @@ def check_zeros(path: Path, name: Hashable) -> int:
     return absent
 
 
-class _Amended(WrapperStore[LocalStore]):
-    """A store in which the metadata of some arrays reads differently. Nothing is written."""
+def _amendment(path: Path, name: str, array: zarr.Array, zeros: Zeros) -> dict[str, bytes]:
+    """The array's metadata, changed so that xarray masks what is missing and nothing else."""
+    if array.dtype.kind not in "fiu" or (zeros is None and _may_mask_zeros(array)):
+        return {}
+    is_version_2 = array.metadata.zarr_format == 2
+    if _fills_with_zero(array):
+        missing = {"missing": 0, "unwritten": _unused_value(array)}.get(zeros or "data")
+    else:
+        missing = np.asarray(array.fill_value).item()
+        if is_version_2 or missing is None or not math.isfinite(missing):
+            return {}
 
-    def __init__(self, store: LocalStore) -> None:
-        super().__init__(store)
-        self._documents: dict[str, bytes] = {}
-
-    def amend(self, path: Path, name: str, array: zarr.Array, zeros: Zeros) -> None:
-        if array.dtype.kind not in "fiu":
-            return
-        fill, is_old = array.fill_value, array.metadata.zarr_format == 2
-        if _fills_with_zero(array):
-            if zeros is None and _may_mask_zeros(array):
-                return
-            fill = {"missing": 0, "unwritten": _unused_value(array)}.get(zeros or "data")
-        elif is_old or not np.isfinite(fill) or fill in _marks(array):
-            return  # xarray masks it
-        fill = fill.item() if isinstance(fill, np.generic) else fill
-        key = f"{name}/{'.zarray' if is_old else 'zarr.json'}"
-        document = json.loads((path / key).read_bytes())
-        if is_old or fill is not None:
-            document["fill_value"] = fill
-        if not is_old and fill not in (None, "NaN", *_marks(array)):
-            document.setdefault("attributes", {})["missing_value"] = [*_marks(array), fill]
-        self._documents[key] = json.dumps(document).encode()
-
-    async def get(
-        self, key: str, prototype: BufferPrototype, byte_range: ByteRequest | None = None
-    ) -> Buffer | None:
-        if key in self._documents:
-            return prototype.buffer.from_bytes(self._documents[key])
-        return await super().get(key, prototype, byte_range)
+    key = f"{name}/{'.zarray' if is_version_2 else 'zarr.json'}"
+    document = json.loads((path / key).read_bytes())
+    if is_version_2 or missing is not None:
+        document["fill_value"] = missing
+    # xarray masks the fill value of Zarr 2, but in Zarr 3 only what the attributes state.
+    if not is_version_2 and missing not in (None, "NaN", *_marks(array)):
+        document.setdefault("attributes", {})["missing_value"] = [*_marks(array), missing]
+    return {key: json.dumps(document).encode()}
 
 
 def _marks(array: zarr.Array) -> list[float]:

@@ -24,8 +24,7 @@ Write = Callable[[Target, Region, np.ndarray], None]
 
 
 def check_out(request: Request) -> None:
-    out, inputs = request.out, [request.forecast, request.truth]
-    inputs += [array for store in inputs for array in store.glob("*")]  # each may be a link
+    out, inputs = request.out, (request.forecast, request.truth)
     if out and (cause := unfit_as_output(out, (".nc", ".csv", ".parquet"), inputs)):
         raise ValueError(f"{out}: {cause}")
 

@@ -9,7 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from .._align import aligned, described_by, with_grid_names
-from .._areas import grid_weights, stated_areas, with_cell_areas
+from .._areas import grid_weights, stated_areas, with_areas_of
 from .._labels import outline, shown
 from .._missing import Missing, missing_in
 from .._roles import MEMBER, QUANTILE, find_dimension, find_lead, listed, separators
@@ -66,7 +66,7 @@ def make_target(
         return None
     truth = with_grid_names(truth.drop_vars([*names, *request.ignore], errors="ignore"), forecast)
     truth = truth.drop_vars(request.ignore, errors="ignore")  # under the forecast's name
-    forecast = described_by(forecast, truth)
+    forecast = with_areas_of(described_by(forecast, truth), forecast, [event])
     if truth.sizes.get(event) == 1:
         truth = truth.squeeze(event, drop=True)
     if "units" not in request.ignore:
@@ -81,7 +81,7 @@ def make_target(
     # From the whole grid, so that a selection does not move the cells' edges.
     if (weights := grid_weights(forecast, request.latitude)) is not None:
         per_case["weights"] = weights
-    has_areas = weights is not None and stated_areas(forecast) is not None
+    has_areas = stated_areas(forecast) is not None
 
     forecast, truth = _labelled(forecast, truth, filters), _labelled(truth, forecast, filters)
     cuts, truth = _cuts(forecast, truth, filters)
@@ -92,8 +92,8 @@ def make_target(
     truth = aligned(_without_spare_dims(truth, forecast, event), forecast, "truth")
     own = truth.coords.variables.items()
     forecast = forecast.assign_coords({n: c for n, c in own if c.ndim and n not in forecast.coords})
-    if not has_areas and request.latitude == "area" and (name := stated_areas(truth)) is not None:
-        forecast, weights = with_cell_areas(forecast, name, truth[name].variable), None
+    if not has_areas and request.latitude == "area" and stated_areas(truth) is not None:
+        forecast, weights = with_areas_of(forecast, truth), None
     if weights is None and (weights := grid_weights(forecast, request.latitude)) is not None:
         per_case["weights"] = weights  # only the truth says where the cells are, or how large
     if weights is not None and set(weights.dims) <= set(request.by):
