@@ -340,6 +340,12 @@ def test_padding_without_a_time_meets_no_forecast(command):
     assert board.select("n", "absolute_error").row(0) == (2, 0)
 
 
+def test_a_time_of_any_calendar_counts_once(command):
+    truth = observed("time", xr.date_range("2030", periods=5, calendar="noleap"))
+    with pytest.raises(ValueError, match="repeats time=2030-01-01"):
+        command(truth.isel(time=[0, 1, 0]), truth)
+
+
 def test_calendars_must_agree(command):
     first, second = (xr.date_range("2030", periods=5, calendar=own) for own in ("noleap", "julian"))
     for other in (DAYS, second):

@@ -87,7 +87,8 @@ def open_store(path: Path, zeros: Zeros, **options: Any) -> xr.Dataset:
         for name, array in open_group(store, mode="r", use_consolidated=False).arrays():
             # Latitude 0 and lead 0 are never missing.
             is_data = name in scored and array.ndim > 0
-            store.documents |= _amendment(path, name, array, zeros if is_data else "data")
+            if is_data or _fills_with_zero(array):
+                store.documents |= _amendment(path, name, array, zeros if is_data else "data")
         return xr.open_dataset(store, **options)
 
 

@@ -12,7 +12,7 @@ from .._align import aligned, described_by, with_grid_names
 from .._areas import grid_weights, stated_areas, with_areas_of
 from .._labels import outline, shown
 from .._missing import Missing, missing_in
-from .._roles import MEMBER, QUANTILE, find_dimension, find_lead, listed, separators
+from .._roles import MEMBER, QUANTILE, find_dimension, find_lead, holds_dates, listed, separators
 from .._times import OUTCOME_TIME, time_lookup
 from .._units import check_units
 from ._filters import Filters
@@ -111,7 +111,8 @@ def make_target(
 def _check_labels(forecast: xr.DataArray, event: Hashable | None, output_type: str) -> None:
     # Files that overlapped before they were joined repeat a time, in all its coordinates.
     for dim, index in forecast.indexes.items():
-        if index.dtype.kind in "mM" and dim != event and not index.is_unique:
+        are_times = index.dtype.kind == "m" or holds_dates(forecast[dim].variable)
+        if are_times and dim != event and not index.is_unique:
             along = [own.values for own in forecast.coords.values() if own.dims == (dim,)]
             if (is_twin := pd.MultiIndex.from_arrays(along).duplicated()).any():
                 label = shown(index.values[is_twin][0])
