@@ -10,14 +10,14 @@ row of pairs at a time, and makes it again for the gradient, so memory is linear
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from ..numerics import divide, is_heaviest
+from ..numerics import divide, is_heaviest, tangent_only
 from ._plain import PerRow, Rows
 
 Members = Float[Array, "*batch m d"]
@@ -54,6 +54,38 @@ def power(gap: Array, order: float) -> Array:
     if order == 2:
         return jnp.square(gap)
     return jnp.where(gap == 0, 0, raw_power(jnp.where(gap == 0, 1, gap), order))
+
+
+class Size(NamedTuple):
+    """`|a - b|`, as its rounded value and what rounding took from it."""
+
+    rounded: Array
+    rest: Array
+
+    @classmethod
+    def between(cls, a: Array, b: Array) -> "Size":
+        gap = a - b
+        from_b = a - gap  # Knuth's two-sum
+        rest = (a - (gap + from_b)) + (from_b - b)
+        return cls(jnp.abs(gap), jnp.where(gap < 0, -rest, rest))
+
+
+def power_change(size: Size, origin: Size, order: float) -> Array:
+    """`size ** order - origin ** order`, with all its digits even if the two are close.
+
+    They are close for coordinates that lie far apart, such as pressure and temperature. It is not
+    for differentiating.
+    """
+    new, old = size.rounded, origin.rounded
+    change = (new - old) + (size.rest - origin.rest)
+    if order == 1:
+        return change
+    if order == 2:
+        return change * (new + old)
+    if order == 0.5:
+        return change / jnp.maximum(jnp.sqrt(new) + jnp.sqrt(old), jnp.finfo(new.dtype).tiny)
+    close = old**order * jnp.expm1(order * jnp.log1p(change / old))
+    return jnp.where(jnp.abs(change) < old / 2, close, new**order - old**order)
 
 
 def heaviest_member(members: Members, weights: Rows) -> Point:
@@ -137,13 +169,19 @@ def variogram(
     """
     anchor = heaviest_member(members, weights)
 
+    def change(points: Array, coordinate: Array, origin: Size) -> Array:
+        a, b = points, coordinate[..., None]
+        value = power_change(Size.between(*lax.stop_gradient((a, b))), origin, order)
+        return value + tangent_only(power(a - b, order))
+
     def row(of_members: Rows, of_outcome: PerRow, of_anchor: PerRow, *own_weights: Array) -> PerRow:
         # Moments about the heaviest member do not cancel, however heavy it is.
-        origin = power(anchor - of_anchor[..., None], order)
-        deviation = power(members - of_members[..., None], order) - origin[..., None, :]
+        origin = Size.between(anchor, of_anchor[..., None])
+        per_member = Size(*(part[..., None, :] for part in origin))
+        deviation = change(members, of_members, per_member)
         weighted = weights[..., None] * deviation
         mean = weighted.sum(-2)
-        terms = jnp.square(mean + (origin - power(outcome - of_outcome[..., None], order)))
+        terms = jnp.square(mean - change(outcome, of_outcome, origin))
         if fair:
             terms -= (factor - 1)[..., None] * (jnp.sum(weighted * deviation, -2) - mean * mean)
         return jnp.sum(terms * own_weights[0] if own_weights else terms, axis=-1)

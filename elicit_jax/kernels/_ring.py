@@ -16,12 +16,13 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from ..numerics.special import one_minus_exp
-from ._plain_pairs import heaviest_member, raw_power, score_from_sums
+from ._plain_pairs import Size, heaviest_member, power_change, raw_power, score_from_sums
 
 Flat = Float[Array, "*rows places_by_cases"]
 PerCase = Float[Array, " n"]
 
 _UNROLLED_ROWS = 16
+_WIDEST_GAP = 32  # in units of its error, up to which the variogram may round a gap
 _BLOCK_SIZE = 1 << 14  # numbers in a block's members; with its temporaries it stays in L2
 
 
@@ -46,6 +47,10 @@ class _Ring:
     def gap(self, twice: Flat, shift: Any) -> Flat:
         """Each place minus its partner."""
         return self.shifted(twice, 0) - self.shifted(twice, shift)
+
+    def size(self, twice: Flat, shift: Any) -> Size:
+        """Of the gap."""
+        return Size.between(self.shifted(twice, 0), self.shifted(twice, shift))
 
     def at_each_place(self, per_case: Array) -> Flat:
         # Fused into a loop, the remainder in its index would stop vectorisation.
@@ -196,19 +201,23 @@ def variogram(
         both = (pair_weights[own, other] + pair_weights[other, own]) / 2
         return lax.optimization_barrier(jnp.repeat(both, n))
 
-    def moments(shift: Any) -> tuple[Flat, Flat, Flat, Any]:
-        """The anchor's power, the members' mean about it, its miss, and their variance."""
-        observed = raw_power(ring.gap(y, shift), order)
-        origin = raw_power(ring.gap(anchor, shift), order) if fair else observed
+    def change(twice: Flat, shift: Any, is_careful: bool) -> Flat:
+        """The power of each gap, less that of the anchor's."""
+        if is_careful:
+            return power_change(ring.size(twice, shift), ring.size(anchor, shift), order)
+        return raw_power(ring.gap(twice, shift), order) - raw_power(ring.gap(anchor, shift), order)
+
+    def moments(shift: Any, is_careful: bool) -> tuple[Flat, Flat, Any]:
+        """The members' mean change, its miss, and their variance."""
 
         def term(member: Flat, weight: Flat) -> list[Flat]:
-            deviation = raw_power(ring.gap(member, shift), order) - origin
+            deviation = change(member, shift, is_careful)
             return [weight * deviation, weight * deviation * deviation][: 1 + fair]
 
         mean, *square = _over_rows(term, x, w)
         if not fair:
-            return origin, mean, mean, jnp.zeros_like(mean)
-        return origin, mean, mean + (origin - observed), square[0] - mean * mean
+            return mean, mean, jnp.zeros_like(mean)
+        return mean, mean - change(y, shift, is_careful), square[0] - mean * mean
 
     def cost(shift: Any, miss: Flat, variance: Flat) -> Flat:
         return pair_weight(shift) * (miss * miss - excess * variance if fair else miss * miss)
@@ -216,21 +225,31 @@ def variogram(
     def slope(gap: Flat) -> Flat:
         return jnp.where(gap == 0, 0, order * raw_power(gap, order) / gap)
 
-    def cost_and_slopes(shift: Any) -> list[Flat]:
-        origin, mean, miss, variance = moments(shift)
-        gap, h = ring.gap(x, shift), pair_weight(shift)
-        deviation = raw_power(gap, order) - origin
+    def cost_and_slopes(shift: Any, is_careful: bool) -> list[Flat]:
+        mean, miss, variance = moments(shift, is_careful)
+        deviation, h = change(x, shift, is_careful), pair_weight(shift)
         by_power, by_weight = miss, 2 * miss * deviation
         if fair:
             by_power -= excess * (deviation - mean)
             by_weight -= excess * deviation * (deviation - 2 * mean)
         by_outcome = miss * slope(ring.gap(y, shift))
-        slopes = [by_power * slope(gap), by_outcome, by_weight, variance]
+        slopes = [by_power * slope(ring.gap(x, shift)), by_outcome, by_weight, variance]
         return [cost(shift, miss, variance), *(h * own for own in slopes)]
 
+    def sums(is_careful: bool) -> list[Flat]:
+        if with_gradient:
+            return ring.whole_turn(lambda i: cost_and_slopes(i, is_careful))
+        return [ring.half_turn(lambda i: cost(i, *moments(i, is_careful)[1:]), excess)]
+
+    # Rounding a gap costs as many digits as the gap is larger than its error. Taking care costs
+    # 40% more time, so the errors between neighbours in the ring decide for the whole block.
+    errors = _over_rows(lambda a, b: b * jnp.abs(ring.gap(a, 1) - ring.gap(y, 1)), x, w)
+    widest = ring.at_each_place(outcome.max(-1) - outcome.min(-1))
+    needs_care = (widest > _WIDEST_GAP * errors).any()
+    costs, *slopes = lax.cond(needs_care, lambda: sums(True), lambda: sums(False))
     if not with_gradient:
-        return [ring.total(ring.half_turn(lambda i: cost(i, *moments(i)[2:]), excess))]
-    costs, by_members, by_outcome, by_weights, variances = ring.whole_turn(cost_and_slopes)
+        return [ring.total(costs)]
+    by_members, by_outcome, by_weights, variances = slopes
     return [
         ring.total(costs),
         ring.unflattened(4 * w * by_members).transpose(2, 0, 1),
