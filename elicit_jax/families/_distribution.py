@@ -18,6 +18,9 @@ from ._location_scale import at_the_ends
 from ._panels import fixed_quantiles
 from ._per_case import Pair, per_case
 
+# NumPyro's and Distrax's names for the distribution whose last batch axis holds the components.
+_COMPONENTS = ("component_distribution", "components_distribution")
+
 
 class Distribution(Family):
     """Any law of one number that has `log_prob` and `cdf`, such as NumPyro's or Distrax's.
@@ -42,10 +45,12 @@ class Distribution(Family):
         batch = getattr(obj, "batch_shape", None)
         batch = jax.eval_shape(obj.log_prob, 0.0).shape if batch is None else tuple(batch)
         leaves, structure = jax.tree.flatten(obj)
-        arrays = [as_data(leaf, "obj") for leaf in leaves if _is_number(leaf)]
+        arrays, events = list(filter(_is_number, leaves)), _event_ndims(obj, batch)
         if batch and not arrays:
             raise TypeError(f"`obj` must be a pytree to have a batch, got {type(obj).__name__}.")
-        self.parameters = [_with_batch(array, batch) for array in arrays] or [0.0]
+        self.parameters = [
+            _with_batch(as_data(a, "obj"), batch, events[id(a)]) for a in arrays
+        ] or [0.0]
         fixed = tuple(None if _is_number(leaf) else leaf for leaf in leaves)
         is_discrete = getattr(getattr(obj, "support", None), "is_discrete", False)
         self.rebuild = _Rebuild(
@@ -169,13 +174,36 @@ def _is_number(leaf: Any) -> bool:
     return eqx.is_array_like(leaf) and not isinstance(leaf, bool)
 
 
-def _with_batch(array: Data, batch: Shape) -> Data:
-    """Axes beyond those of the batch, such as a mixture's components, belong to each case."""
+def _event_ndims(obj: Any, batch: Shape) -> dict[int, int]:
+    """For each array in the object, by `id`: how many of its last axes belong to one law.
+
+    Shapes alone cannot tell, if the batch is as long as a mixture has components. So each array is
+    measured against the batch of the innermost distribution that holds it.
+    """
+    found = {id(leaf): _beyond(shape_of(leaf), batch) for leaf in jax.tree.leaves(obj)}
+    components = [getattr(obj, name, None) for name in _COMPONENTS]
+    for part in jax.tree.leaves(getattr(obj, "__dict__", {}), is_leaf=_has_batch):
+        if _has_batch(part):
+            extra = any(part is own for own in components)
+            inner = _event_ndims(part, tuple(part.batch_shape))
+            found |= {key: ndim + extra for key, ndim in inner.items()}
+    return found
+
+
+def _has_batch(value: Any) -> bool:
+    return hasattr(value, "batch_shape") and hasattr(value, "log_prob")
+
+
+def _beyond(shape: Shape, batch: Shape) -> int:
+    """The number of axes after the batch's, or of all if the array does not start with those."""
+    pairs = zip(shape[: len(batch)][::-1], batch[::-1], strict=False)
+    fits = all(own in (1, size) for own, size in pairs)
+    return len(shape[len(batch) :]) if fits else len(shape)
+
+
+def _with_batch(array: Data, batch: Shape, event_ndim: int) -> Data:
     shape = shape_of(array)
-    fits = all(
-        own in (1, size) for own, size in zip(shape[: len(batch)][::-1], batch[::-1], strict=False)
-    )
-    full = batch + (shape[len(batch) :] if fits else shape)
+    full = batch + shape[max(len(shape) - event_ndim, 0) :]
     if shape == full:
         return array
     return (jnp if isinstance(array, jax.Array) else np).broadcast_to(array, full)
