@@ -165,3 +165,15 @@ def test_any_member_axis_without_a_copy():
 def test_bad_options_are_named(options, message):
     with pytest.raises(ValueError, match=message):
         ej.crps(ej.Ensemble([1.0, 2.0], [1, 0]), 0.0, **options)
+
+
+@pytest.mark.parametrize("m", [3, 70])
+@pytest.mark.parametrize("estimator", ["ecdf", "fair"])
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("dtype", ["f", "d"])
+def test_a_member_on_an_infinite_outcome(m, estimator, weighted, dtype):
+    members, outcome = np.ones((2, m), dtype), np.array([np.inf, -np.inf], dtype)
+    members[:, 0] = outcome
+    for place in (np.asarray, jax.numpy.asarray):
+        forecast = ej.Ensemble(place(members), np.arange(1, m + 1) if weighted else None)
+        assert_array_equal(ej.crps(forecast, outcome, estimator=estimator), [np.inf] * 2)

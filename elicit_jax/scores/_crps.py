@@ -19,7 +19,7 @@ from ..kernels import (
 from ..numerics import divide
 from ._empirical import EmpiricalLaw
 from ._estimators import ensembles_only, fair_requirements, fairness_of
-from ._quantiles import mean_quantile_score
+from ._quantiles import quantile_crps
 from ._weighting import PairScore, PointFunction, pair_formula, score_weighted
 
 
@@ -40,7 +40,8 @@ def crps(
     **Arguments:**
 
     - `forecast`: an `Ensemble`, a family, a `TabulatedCdf`, or `Quantiles`. For quantiles it is
-      twice the mean pinball loss, which nears the CRPS as evenly spaced levels grow dense.
+      twice a weighted mean of the pinball losses. Evenly spaced levels count alike, as in `wis`.
+      Any others count by the length of the part of [0, 1] that is nearest to each.
     - `outcome`: shape `[*batch]`.
     - `estimator`: for ensembles. `"ecdf"` scores the members' own law. `"fair"` divides the second
       term by `1 - Σw²`, which makes it unbiased for the law that the members were drawn from. A
@@ -95,12 +96,17 @@ def scaled_crps(
 
 def _crps(forecast: Any, outcome: Array, fairness: float, omit_nan: bool) -> Array:
     if isinstance(forecast, Quantiles):
-        return mean_quantile_score(forecast, outcome)
+        return quantile_crps(forecast, outcome)
     if not isinstance(forecast, Ensemble):
         return forecast._crps(outcome)
+    # An infinite outcome is kept from the kernels, where it could meet a member in inf - inf.
+    is_infinite, far = jnp.isinf(outcome), float(jnp.finfo(outcome.dtype).max) ** 0.5
+    outcome = jnp.where(is_infinite, jnp.sign(outcome) * far, outcome)
     if forecast.weights is None and not is_worth_sorting_once(forecast.members, outcome):
-        return ensemble_crps(forecast.members, outcome, fairness, omit_nan)
-    return weighted_crps(*forecast.present(omit_nan), outcome, fairness)
+        score = ensemble_crps(forecast.members, outcome, fairness, omit_nan)
+    else:
+        score = weighted_crps(*forecast.present(omit_nan), outcome, fairness)
+    return score + jnp.where(is_infinite, jnp.inf, 0)
 
 
 class _Crps(PairScore):
@@ -125,7 +131,7 @@ def _in_numpy(
         return None
     members, outcome = forecast.members, np.asarray(outcome)
     alike = members.shape[:-1] == outcome.shape and members.dtype == outcome.dtype
-    if alike and members.dtype.char in "fd":
+    if alike and members.dtype.char in "fd" and not np.count_nonzero(np.isinf(outcome)):
         return ensemble_crps_in_numpy(members, outcome, fairness)
     return None
 

@@ -12,6 +12,9 @@ from ..forecasts import Data, Quantiles
 from ..kernels import row_sum
 from ..numerics import pinball, ramp, times
 
+# Gaps that differ by this share are even: it allows for levels such as 0.083, 0.167, 0.25.
+_EVEN_SPACING = 0.03
+
 
 class WisParts(NamedTuple):
     """The three parts of the weighted interval score, which add up to it."""
@@ -117,6 +120,18 @@ def mean_quantile_score(forecast: Quantiles, outcome: Array) -> Array:
     """Twice the mean pinball loss."""
     total = row_sum(pinball, forecast.values, outcome, *_levels_and_complements(forecast))
     return total * (2 / len(forecast.levels))
+
+
+def quantile_crps(forecast: Quantiles, outcome: Array) -> Array:
+    """Twice the integral of the pinball loss over the levels, each of which stands for its cell."""
+    levels = np.array(forecast.levels)
+    order = np.argsort(levels)
+    gaps = np.diff(levels[order])
+    if len(gaps) < 2 or np.ptp(gaps) <= _EVEN_SPACING * gaps.mean():
+        return mean_quantile_score(forecast, outcome)
+    widths = np.diff(np.r_[0, levels[order][:-1] + gaps / 2, 1])[np.argsort(order)]
+    slopes = (tuple((2 * widths * own).tolist()) for own in (levels, 1 - levels))
+    return row_sum(pinball, forecast.values, outcome, *slopes)
 
 
 def _interval(forecast: Quantiles, outcome: Array, lower: int, upper: int) -> Array:
