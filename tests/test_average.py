@@ -35,8 +35,11 @@ def test_masked_cases_get_zero_gradient():
     assert_allclose(by_weight, np.where(KEEP, SCORES - 7 / 3, 0) / 3, rtol=1e-5)
 
 
-def test_an_infinite_score_without_weight_does_not_count():
-    assert ej.average([np.inf, 2], [0, 1]) == 2
+@pytest.mark.parametrize("score", [np.inf, np.nan])
+def test_a_case_of_weight_0_does_not_count(score):
+    assert ej.average([score, 2], [0, 1]) == 2
+    value, slopes = jax.value_and_grad(ej.average)(jnp.array([score, 2]), jnp.array([0, 1]))
+    assert_allclose([value, *slopes], [2, 0, 1])
 
 
 def test_long_sums_keep_their_precision():

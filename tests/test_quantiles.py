@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from scipy.special import ndtri
 
 import elicit_jax as ej
 
@@ -67,3 +68,25 @@ def test_bad_levels_are_named():
         ej.Quantiles([0, 1], [0.5])
     with pytest.raises(TypeError, match="static"):
         jax.jit(ej.Quantiles)(np.zeros(1), np.zeros(1))
+
+
+@pytest.mark.parametrize("levels", [[0.25, 0.5, 0.5], [0.1, 0.5, float(np.float32(0.1))]])
+def test_a_repeated_level_is_refused(levels):
+    with pytest.raises(ValueError, match="is repeated"):
+        ej.Quantiles([1, 2, 2], levels)
+    assert ej.Quantiles([1, 2], [1e-8, 1e-7]).levels == (1e-8, 1e-7)
+
+
+def test_the_crps_weighs_uneven_levels_by_their_cells():
+    # The cells are 0.35 to 0.55, 0 to 0.35 and 0.55 to 1, and the pinball losses 1, 0.8 and 0.6.
+    forecast = ej.Quantiles([1, -1, 2], [0.5, 0.2, 0.6])
+    assert_allclose(ej.crps(forecast, 3), 2 * (0.2 * 1 + 0.35 * 0.8 + 0.45 * 0.6))
+    m5 = np.array([0.005, 0.025, 0.165, 0.25, 0.5, 0.75, 0.835, 0.975, 0.995])
+    outcomes = ndtri((np.arange(2000) + 0.5) / 2000)
+    assert_allclose(ej.crps(ej.Quantiles(ndtri(m5), m5), outcomes).mean(), np.pi**-0.5, rtol=0.05)
+
+
+@pytest.mark.parametrize("levels", [[0.5], [0.9, 0.1, 0.5], np.round(np.arange(1, 12) / 12, 3)])
+def test_the_crps_of_even_levels_is_the_wis(levels):
+    forecast = ej.Quantiles(ndtri(levels), levels)
+    assert ej.crps(forecast, 0.3) == ej.wis(forecast, 0.3)

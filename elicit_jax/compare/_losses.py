@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Float
 
 from .._arguments import named_columns
-from ..forecasts import Data, as_data
+from ..forecasts import Axes, Data, as_data, axes_of, check_labels, common_axes
 
 Series = Float[np.ndarray, " cases"]
 Table = Float[np.ndarray, "models cases"]
@@ -26,6 +26,7 @@ def as_losses(losses: Data, name: str) -> tuple[np.ndarray, float]:
 
 def as_pair(a: Data, b: Data) -> tuple[Series, Series, Series]:
     """Two loss series, and how much of each difference may be rounding."""
+    check_labels(a=a, b=b)
     (a, error_a), (b, error_b) = as_losses(a, "a"), as_losses(b, "b")
     if a.ndim != 1 or a.shape != b.shape:
         raise ValueError(
@@ -42,9 +43,17 @@ def as_rows(losses: Data, name: str) -> np.ndarray:
     )
 
 
+def row_axes(losses: Data, name: str) -> Axes:
+    """The labelled axes of `as_rows`. The series of several models must agree."""
+    if (named := named_columns(losses)) is None:
+        return axes_of(losses, name)
+    return common_axes(axes_of(row, f"{name}[{model!r}]") for model, row in named.items())
+
+
 def as_table(losses: Data, name: str) -> tuple[list[Any], Table, float]:
     """The models' names or row numbers, their losses, and the relative error in those."""
     if (named := named_columns(losses)) is not None:
+        row_axes(losses, name)
         rows = [as_losses(row, f"{name}[{model!r}]") for model, row in named.items()]
         shapes = {row.shape for row, _ in rows}
         if len(shapes) != 1 or rows[0][0].ndim != 1:

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..forecasts import Data, as_data, common_batch_shape, for_jax, shape_of
+from ..forecasts import Data, as_data, check_labels, common_batch_shape, for_jax, shape_of
 from ._call import as_mask, is_host_call
 from ._precision import precision_of
 
@@ -23,13 +23,15 @@ def average(
 
     - `scores`: any shape.
     - `weights`: non-negative and finite; they broadcast against the scores from the last axis.
+      A case of weight 0 does not count, even if NaN.
     - `where`: a boolean mask. Masked cases do not count, even if NaN. To train on data with NaN in
       it, give the score the same mask, or its own gradient is NaN.
     - `axis`: the axes to average over; all by default.
 
-    **Returns:** the means. A NaN score that is not masked gives NaN, and so does an empty set.
+    **Returns:** the means. A NaN score that counts gives NaN, and so does an empty set.
     Host data is summed in float64.
     """
+    check_labels(scores=scores, weights=weights, where=where)
     scores = as_data(scores, "scores")
     weights = None if weights is None else as_data(weights, "weights")
     where = None if where is None else as_mask(where)
@@ -72,5 +74,5 @@ def _mean(xp: Any, scores: Data, weights: Any, where: Any, axis: Axis, dtype: An
     weights = xp.asarray(1 if weights is None else weights, dtype)
     if where is not None:
         scores, weights = xp.where(where, scores, 0), xp.where(where, weights, 0)
-    terms = weights * xp.where((weights == 0) & xp.isinf(scores), 0, scores)
+    terms = weights * xp.where((weights == 0) & ~xp.isfinite(scores), 0, scores)
     return xp.sum(terms, axis, dtype) / xp.sum(xp.broadcast_to(weights, terms.shape), axis, dtype)

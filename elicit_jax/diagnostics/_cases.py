@@ -70,11 +70,16 @@ def omits_missing(nan_policy: str) -> bool:
 
 
 def as_floats(value: Any, name: str) -> np.ndarray:
+    return np.asarray(as_given(value, name), np.float64)
+
+
+def as_given(value: Any, name: str) -> np.ndarray:
+    """On the host, in its own precision."""
     if isinstance(value, Forecast):
         raise TypeError(
             f"`{name}` must be a bare array, got the forecast `{type(value).__name__}`."
         )
-    return np.asarray(as_data(value, name), np.float64)
+    return np.asarray(as_data(value, name))
 
 
 def on_host(tree: Any) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 
 from .. import plots
 from ..entropies import Entropy
-from ..forecasts import Bernoulli, Data
+from ..forecasts import Bernoulli, Data, check_labels
 from ..properties import Derived, Expectile, Huber, Mean, Property, Quantile, Verdict
 from ._balance import General, balance_of
 from ._cases import Result, Vector, as_floats, run_starts, select_cases
@@ -116,6 +116,7 @@ def corp(
         raise ValueError("The statistic has no score to split: `ej.elicit` did not find one.")
     if score is not None and type(own) is not Mean:
         raise ValueError("`score` is for probabilities. Any other property brings its own score.")
+    check_labels(report=report, outcome=outcome, weights=weights)
     outcome = as_floats(outcome, "outcome")
     if score is not None and not isinstance(report, Bernoulli):
         report = Bernoulli(as_floats(report, "report"))

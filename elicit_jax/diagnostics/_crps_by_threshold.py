@@ -2,15 +2,15 @@
 
 import dataclasses
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.special import expit
 
 from .. import plots
 from ..families import Family
-from ..forecasts import Data, Ensemble, TabulatedCdf
-from ._cases import Cases, Result, Vector, as_floats, at_most, checked_points, omits_missing
+from ..forecasts import Data, Ensemble, TabulatedCdf, comparable, moved_onto
+from ._cases import Cases, Result, Vector, as_given, at_most, checked_points, omits_missing
 from ._positions import Law, case_masses, checked_forecast, masses
 
 if TYPE_CHECKING:
@@ -76,13 +76,17 @@ def crps_by_threshold(
     **Reference:** Hersbach (2000); Gneiting and Ranjan (2011).
     """
     kinds = Ensemble, Family, TabulatedCdf
-    forecast = checked_forecast("crps_by_threshold", forecast, outcome, *kinds)
-    cases, below, _, total = case_masses(forecast, outcome, weights, nan_policy)
-    observed = cases.pick(as_floats(outcome, "outcome"))
+    forecast = checked_forecast("crps_by_threshold", forecast, outcome, *kinds, weights=weights)
+    cases, *_, total = case_masses(forecast, outcome, weights, nan_policy)
+    observed = cases.pick(as_given(outcome, "outcome"))
     if thresholds is None:
-        thresholds = _default_thresholds(forecast, cases, observed)
-    thresholds = checked_points(thresholds, "thresholds")
-    points, order = np.unique(thresholds, return_inverse=True)
+        observed = observed.astype(np.float64, copy=False)
+        points = thresholds = _default_thresholds(forecast, cases, observed)
+    else:
+        points = np.atleast_1d(as_given(thresholds, "thresholds"))
+        thresholds = checked_points(thresholds, "thresholds")
+        forecast, observed, points = _with_ties(forecast, observed, points)
+    points, order = np.unique(points, return_inverse=True)
     if not isinstance(forecast, Ensemble):
         before, at = _of_law(forecast, cases, observed, points, omits_missing(nan_policy))
     elif (
@@ -91,10 +95,21 @@ def crps_by_threshold(
         and total.min() == forecast.n_members
         and 4 * len(points) <= min(len(observed), _COUNTED_ROWS)
     ):
-        before, at = _by_counting(cases.pick(forecast.members, 1), observed, below, points)
+        before, at = _by_counting(cases.pick(forecast.members, 1), observed, points)
     else:
         before, at = _of_members(forecast, cases, observed, points)
     return CrpsByThreshold(thresholds, at[order], before[order], **cases.counts)
+
+
+def _with_ties(forecast: Law, observed: np.ndarray, points: np.ndarray) -> tuple[Law, Vector, Any]:
+    """Data that ties with a threshold, where float32 meets float64, is made equal to it."""
+    if not isinstance(forecast, Ensemble):
+        return forecast, moved_onto(observed, points), points
+    if forecast.members.dtype == observed.dtype == np.float32:
+        points = comparable(points, observed)[0]  # which saves a search for each member
+    else:
+        forecast = Ensemble(moved_onto(forecast.members, points), forecast.weights)
+    return forecast, moved_onto(observed, points), points.astype(np.float64)
 
 
 def _default_thresholds(forecast: Law, cases: Cases, observed: Vector) -> Vector:
@@ -146,14 +161,13 @@ def _of_members(forecast: Ensemble, cases: Cases, observed: Vector, points: Vect
     return np.maximum(steps.cumsum(1)[:, :-1], 0) / cases.weights.sum()
 
 
-def _by_counting(
-    members: np.ndarray, observed: Vector, below: Vector, points: Vector
-) -> np.ndarray:
+def _by_counting(members: np.ndarray, observed: Vector, points: Vector) -> np.ndarray:
     """The same for equal weights and few thresholds, where it is faster to sort than to search.
 
     A step depends only on the member's rank and on its side of the outcome. So with the cases in
     order of the members `below` their outcome, equal steps lie together and need only be counted.
     """
+    below = np.count_nonzero(members < observed[:, None], axis=1)
     m, order = members.shape[1], np.argsort(below)
     below = below[order]
     edges = np.concatenate([np.nextafter(points, -np.inf), points])

@@ -115,7 +115,9 @@ def pit(
 
     **Reference:** Czado, Gneiting and Held (2009).
     """
-    forecast = checked_forecast("pit", forecast, outcome, Ensemble, Family, TabulatedCdf)
+    forecast = checked_forecast(
+        "pit", forecast, outcome, Ensemble, Family, TabulatedCdf, weights=weights
+    )
     edges = np.arange(checked_count(bins, "bins", 1, MOST_BINS) + 1) / bins
     cases, below, up_to, total = case_masses(forecast, outcome, weights, nan_policy)
     lower, upper = np.minimum(below / total, 1), np.minimum(up_to / total, 1)
@@ -144,7 +146,7 @@ def rank_histogram(
 
     **Reference:** Hamill (2001).
     """
-    forecast = checked_forecast("rank_histogram", forecast, outcome, Ensemble)
+    forecast = checked_forecast("rank_histogram", forecast, outcome, Ensemble, weights=weights)
     if forecast.weights is not None:
         raise ValueError("Ranks need members of equal weight. For weighted members, use `pit`.")
     cases, below, up_to, total = case_masses(forecast, outcome, weights, nan_policy)

@@ -9,13 +9,22 @@ from jaxtyping import Float
 
 from .. import plots
 from .._arguments import named_columns
-from ..forecasts import Data
+from ..forecasts import Bernoulli, Data, check_labels, moved_onto
 from ..properties import Mean, Property, Verdict
 from ._balance import Balance, General, balance_of
-from ._cases import Cases, Result, Vector, as_floats, at_most, checked_points, select_cases
+from ._cases import (
+    Cases,
+    Result,
+    Vector,
+    as_floats,
+    as_given,
+    at_most,
+    checked_points,
+    select_cases,
+)
 from ._elementary import knots_of, mean_scores
 from ._murphy_pairs import Dominance, MurphyDifference, Pair, difference_of, dominance_of
-from ._probabilities import as_report
+from ._probabilities import as_report, tied_with
 from ._properties import from_unlinked, scalar_property, to_unlinked, unlinked
 
 if TYPE_CHECKING:
@@ -139,10 +148,17 @@ def murphy(
     **Reference:** Ehm, Gneiting, Jordan and Krüger (2016); Taggart (2022) for Huber means.
     """
     own = scalar_property(Mean() if property is None else property, "murphy")
-    outcome, named = as_floats(outcome, "outcome"), named_columns(report)
-    if named == {}:
+    if (named := named_columns(report)) == {}:
         raise ValueError("`report` names no forecaster.")
     given = {f"report[{k!r}]": v for k, v in named.items()} if named else {"report": report}
+    check_labels(**given, outcome=outcome, weights=weights)
+    if thresholds is None:
+        given = {name: tied_with(one, outcome, own, name) for name, one in given.items()}
+        outcome = as_floats(outcome, "outcome")
+    else:
+        checked_points(thresholds, "thresholds")
+        given = {name: _on_thresholds(one, name, thresholds) for name, one in given.items()}
+        outcome = _on_thresholds(as_given(outcome, "outcome"), "outcome", thresholds)
     arrays = {name: as_report(one, outcome, name) for name, one in given.items()}
     if any(one.ndim > outcome.ndim for one in arrays.values()):
         raise ValueError(
@@ -169,6 +185,13 @@ def murphy(
             own.identify(thresholds, balance.outcome[0])
     state = own, balance, reports, cases, points, is_reversed, are_given
     return Murphy(thresholds, tuple(named or ()), *state, **cases.counts)
+
+
+def _on_thresholds(data: Data | Bernoulli, name: str, thresholds: Data) -> Any:
+    """The data, moved onto the thresholds that it ties with where float32 meets float64."""
+    if isinstance(data, Bernoulli):
+        return data if data.prob is None else Bernoulli(_on_thresholds(data.prob, name, thresholds))
+    return moved_onto(as_given(data, name), as_given(thresholds, "thresholds"))
 
 
 def _on_axis(own: Property, points: Vector, is_reversed: bool) -> tuple[Vector, Vector]:

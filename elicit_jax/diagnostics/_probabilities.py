@@ -1,11 +1,13 @@
 """Taking in forecasts and outcomes of a binary event."""
 
+from typing import Any
+
 import numpy as np
 from scipy.special import expit
 
-from ..forecasts import Bernoulli, Data
+from ..forecasts import Bernoulli, Data, moved_onto
 from ..properties import Mean, Property
-from ._cases import as_floats
+from ._cases import as_floats, as_given
 
 
 def are_probabilities(own: Property, report: np.ndarray, outcome: np.ndarray) -> bool:
@@ -23,6 +25,13 @@ def as_report(forecast: Data | Bernoulli, outcome: np.ndarray, name: str = "repo
     prob = as_floats(forecast.prob, "prob")
     _refuse("prob", "lie in [0, 1]", prob, (prob < 0) | (prob > 1))
     return prob
+
+
+def tied_with(report: Data | Bernoulli, outcome: Data, own: Property, name: str = "report") -> Any:
+    """The report, moved onto the outcomes that it ties with where float32 meets float64."""
+    if isinstance(report, Bernoulli) or isinstance(own, Mean):  # whose `V` has no jump
+        return report
+    return moved_onto(as_given(report, name), as_given(outcome, "outcome"))
 
 
 def check_binary(outcome: np.ndarray) -> None:

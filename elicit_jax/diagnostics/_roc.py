@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .. import plots
-from ..forecasts import Bernoulli, Data
+from ..forecasts import Bernoulli, Data, check_labels
 from ._cases import Result, Vector, as_floats, run_starts, select_cases
 from ._probabilities import as_report, check_binary
 
@@ -55,6 +55,7 @@ def roc(
 
     **Reference:** Mason and Graham (2002).
     """
+    check_labels(report=report, outcome=outcome, weights=weights)
     check_binary(outcome := as_floats(outcome, "outcome"))
     if isinstance(report, Bernoulli) and report.logit is not None:
         report = report.logit  # large ones would all round to the probability 1

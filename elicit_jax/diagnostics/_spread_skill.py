@@ -75,7 +75,9 @@ def spread_skill(
 
     **Reference:** Fortin, Abaza, Anctil and Turcotte (2014).
     """
-    forecast = checked_forecast("spread_skill", forecast, outcome, Ensemble, Family)
+    forecast = checked_forecast(
+        "spread_skill", forecast, outcome, Ensemble, Family, weights=weights
+    )
     bins = checked_count(bins, "bins", 1, MOST_BINS)
     if isinstance(forecast, Ensemble) and forecast.n_members < 2:
         raise ValueError("A spread needs at least two members, got 1.")

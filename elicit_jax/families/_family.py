@@ -16,8 +16,10 @@ from ..forecasts import (
     Shape,
     any_violation,
     as_data,
+    check_labels,
     domains_of,
     shape_of,
+    snapped_to,
 )
 from ..numerics import Batch
 from ..numerics.special import exp_or_zero, log1mexp, log_add
@@ -63,6 +65,7 @@ class Family(Forecast):
         return self.quantile(uniform + jnp.finfo(dtype).eps / 2)  # off both ends of the support
 
     def _at(self, formula: Formula, x: Data) -> Data:
+        check_labels(forecast=self, x=x)
         x = as_data(x, "x")
         shape = jnp.broadcast_shapes(shape_of(x), self.batch_shape)
         if shape not in (shape_of(x), self.batch_shape):
@@ -80,12 +83,12 @@ class Family(Forecast):
         ]
 
     def snapped(self, outcome: Array) -> Array:
-        ends = (end + jnp.zeros_like(outcome) for end in self._support())
-        for point in (*ends, *([self._nearest_atom(outcome)] if self._has_atoms else [])):
-            is_on_it = point.astype(jnp.float32) == outcome.astype(jnp.float32)
-            outcome += jax.lax.stop_gradient(
-                jnp.where(is_on_it & jnp.isfinite(point), point - outcome, 0)
-            )
+        # The kinks include the ends of a mixture's components, where the density may jump.
+        for points in self._kinks():
+            outcome = snapped_to(outcome, jnp.moveaxis(points, 0, -1))
+        atoms = [self._nearest_atom(outcome)] if self._has_atoms else []
+        for point in (*self._support(), *atoms):
+            outcome = snapped_to(outcome, (point + jnp.zeros_like(outcome))[..., None])
         return outcome
 
     def placeholder(self) -> Self:

@@ -4,7 +4,7 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from ..contract import Formula, score_cases
-from ..forecasts import Data, Ensemble, as_data, omits_nan, shape_of
+from ..forecasts import Data, Ensemble, as_data, axes_of, common_axes, omits_nan, shape_of
 from ._mixture import Mixture
 from ._normal import Normal
 
@@ -27,6 +27,7 @@ def kernel_density(
         raise TypeError(f"`kernel_density` needs an `ej.Ensemble`, got {type(ensemble).__name__}.")
     omit_nan = omits_nan(nan_policy)
     members, weights = ensemble.members, ensemble.weights
+    axes = common_axes([axes_of(ensemble, "ensemble"), axes_of(bandwidth, "bandwidth")])
     if bandwidth is None:
         if weights is not None or ensemble.n_members == 1:
             raise ValueError("Give a `bandwidth` for weighted `members`, or for a single one.")
@@ -35,7 +36,7 @@ def kernel_density(
         members, weights = score_cases(_PRESENT, ensemble, 0.0, None)
     scale = as_data(bandwidth, "bandwidth")
     components = Normal(members, scale[..., None] if shape_of(scale) else scale)
-    return Mixture(components, 1.0 if weights is None else weights)
+    return Mixture(components, 1.0 if weights is None else weights)._labelled(axes)
 
 
 def _bandwidth(ensemble: Ensemble, _dummy: Array, omit_nan: bool) -> Array:

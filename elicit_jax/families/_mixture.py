@@ -10,7 +10,18 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from ..forecasts import SHARES, Data, Shape, common_batch_shape, parameter, total_weight_requirement
+from ..forecasts import (
+    SHARES,
+    Axes,
+    Data,
+    Shape,
+    axes_of,
+    common_axes,
+    common_batch_shape,
+    parameter,
+    total_weight_requirement,
+    without_last,
+)
 from ..numerics import Batch, divide, times
 from ._bounded import check_base
 from ._family import Family, Needs
@@ -50,6 +61,13 @@ class Mixture(Family):
                 "`components` needs at least one component on its last axis, "
                 f"got batch shape {self.components.batch_shape}."
             )
+
+    @classmethod
+    def _axes_from(cls, **given: Any) -> Axes:
+        components, weights = (axes_of(given.get(name), name) for name in ("components", "weights"))
+        if isinstance(given["components"], list | tuple):  # they are stacked on the last axis
+            components = components[1:] + components[:1]
+        return without_last(common_axes([components, weights]), 1)
 
     @property
     def batch_shape(self) -> Shape:

@@ -1,7 +1,7 @@
 """The normal law of a vector."""
 
 import math
-from typing import Self
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -11,14 +11,18 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from ..contract import Formula, score_cases
 from ..forecasts import (
     REAL,
+    Axes,
     Data,
     Domain,
     Forecast,
     Requirement,
     Shape,
     as_data,
+    axes_of,
+    common_axes,
     common_batch_shape,
     for_jax,
+    pair_axes,
     parameter,
     shape_of,
     spread_like,
@@ -73,6 +77,12 @@ class MultivariateNormal(Forecast):
         common_batch_shape({"loc": loc.shape[:-1], "covariance": covariance.shape[:-2]})
         self.loc = spread_like(loc, covariance[..., 0])
         self.covariance = spread_like(covariance, loc[..., None])
+
+    @classmethod
+    def _axes_from(cls, **given: Any) -> Axes:
+        return common_axes(
+            [axes_of(given["loc"], "loc"), pair_axes(given["covariance"], "covariance")]
+        )
 
     @property
     def batch_shape(self) -> Shape:

@@ -1,6 +1,8 @@
 """Taking in users' arrays: their types, and the rule for batch shapes."""
 
 import functools
+import sys
+from collections import deque
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,35 +11,59 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..numerics import Shape, fresh_view
+from ._labels import axes_of
 
 Data = Any
 """A JAX array, a NumPy array or a Python scalar. Constructors and scores also take array-likes."""
 
 
 def as_data(value: Any, name: str) -> Data:
-    """Make an array of an array-like. Host data stays on the host, and Python scalars stay weak."""
-    if type(value) in (float, int, bool) or isinstance(value, jax.Array):
+    """Make an array of an array-like, with NaN for masked entries and pandas' NA.
+
+    Host data stays on the host, and Python scalars stay weak.
+    """
+    if type(value) in (float, int, bool, np.ndarray) or isinstance(value, jax.Array):
         data = value
-    elif isinstance(value, list | tuple) and _holds_jax_array(value):
-        data = jnp.asarray(value)
+    elif isinstance(value, list | tuple | deque):
+        data = _from_list(list(value), name)
     else:
-        data = np.asarray(value)
+        data = _from_array_like(value)
     if not hasattr(data, "dtype"):
         return data
     if data.dtype.kind not in "fiub" and not jnp.issubdtype(data.dtype, jnp.floating):
         raise TypeError(
             f"`{name}` must hold real numbers, got {type(value).__name__} of dtype {data.dtype}."
         )
-    if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
-        data = np.where(value.mask, np.nan, data)
     if not data.dtype.isnative or data.dtype.itemsize > 8:
         data = data.astype(f"{data.dtype.kind}{min(data.dtype.itemsize, 8)}")
     return data
 
 
-def _holds_jax_array(sequence: list | tuple) -> bool:
-    one_of_each_type = {type(leaf): leaf for leaf in jax.tree.leaves(sequence)}
-    return any(isinstance(leaf, jax.Array) for leaf in one_of_each_type.values())
+def _from_list(items: list, name: str) -> Data:
+    one_of_each_type = {type(leaf): leaf for leaf in jax.tree.leaves(items)}.values()
+    on_device = any(isinstance(leaf, jax.Array) for leaf in one_of_each_type)
+    if not all(map(_is_bare, one_of_each_type)):
+        axes_of(items, name)  # which refuses items whose labels disagree
+        items = jax.tree.map(lambda leaf: leaf if _is_bare(leaf) else _from_array_like(leaf), items)
+    return jnp.asarray(items) if on_device else np.asarray(items)
+
+
+def _is_bare(leaf: Any) -> bool:
+    return type(leaf) is np.ndarray or isinstance(leaf, float | int | np.generic | jax.Array)
+
+
+def _from_array_like(value: Any) -> np.ndarray:
+    pandas = sys.modules.get("pandas")
+    if value is np.ma.masked or (pandas and value is pandas.NA):
+        return np.array(np.nan, np.float32)  # which does not widen the numbers beside it
+    data = np.asanyarray(value)  # a NetCDF variable, for one, gives a masked array
+    if pandas and data.dtype == object and isinstance(value, pandas.Series | pandas.DataFrame):
+        types = [value.dtype] if data.ndim == 1 else value.dtypes
+        if all(own.kind in "fiub" for own in types):
+            return value.to_numpy(float, na_value=np.nan)
+    if data.dtype.kind in "fiub" and np.ma.is_masked(data):
+        return np.where(np.ma.getmask(data), np.nan, np.asarray(data))
+    return np.asarray(data)
 
 
 def shape_of(data: Data) -> Shape:

@@ -2,7 +2,9 @@
 
 import abc
 import functools
-from typing import ClassVar, Self
+import inspect
+import itertools
+from typing import Any, ClassVar, Self
 
 import equinox as eqx
 import jax
@@ -10,6 +12,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool
 
 from ._arrays import Data, Shape
+from ._labels import Axes, axes_of, common_axes
 from ._requirements import Requirement
 
 
@@ -20,6 +23,10 @@ class Forecast(eqx.Module):
     one dtype and check nothing.
     """
 
+    # The labels of the arrays that it was made of. As a field they would be part of the pytree:
+    # `jit` would compile for each set and keep it alive, and a cut batch would keep them all.
+    __slots__ = ("_outcome_axes",)
+
     may_lose_nan: ClassVar[bool] = False
     """Whether its formulas choose among branches, and so need not pass on a missing parameter."""
     has_long_formulas: ClassVar[bool] = False
@@ -28,6 +35,30 @@ class Forecast(eqx.Module):
     """Whether they are one loop over the cases, although its arrays have event axes."""
     shown_as: ClassVar[str | None] = None
     """The one forecast that stands for this kind in a message, if there are too many to list."""
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        self = super().__new__(cls)
+        if any(map(axes_of, (*args, *kwargs.values()), itertools.repeat("argument"))):
+            given = inspect.signature(cls.__init__).bind(self, *args, **kwargs).arguments
+            del given["self"]
+            self._labelled(cls._axes_from(**given))
+        return self
+
+    def _labelled(self, axes: Axes) -> Self:
+        """Label a forecast that has just been made."""
+        object.__setattr__(self, "_outcome_axes", axes)
+        return self
+
+    def __setstate__(self, state: Any) -> None:
+        """For `pickle` and `copy`, which cannot set the slot of a frozen object by themselves."""
+        for attributes in state if isinstance(state, tuple) else [state]:
+            for name, value in attributes.items():
+                object.__setattr__(self, name, value)
+
+    @classmethod
+    def _axes_from(cls, **arguments: Any) -> Axes:
+        """The labelled axes of an outcome, from the constructor's arguments, which must agree."""
+        return common_axes(axes_of(value, name) for name, value in arguments.items())
 
     @property
     @abc.abstractmethod
@@ -53,7 +84,7 @@ class Forecast(eqx.Module):
         return functools.reduce(jnp.logical_or, missing)
 
     def snapped(self, outcome: Array) -> Array:
-        """For float32 beside float64: outcomes that only rounding keeps off a bound, put on it."""
+        """Move an outcome onto a bound if the two are equal in float32. For mixed precisions."""
         return outcome
 
     def placeholder(self) -> Self:

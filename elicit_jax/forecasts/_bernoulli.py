@@ -36,8 +36,12 @@ class Bernoulli(ClassForecast):
     def batch_shape(self) -> Shape:
         return shape_of(self._given)
 
+    @property
+    def n_classes(self) -> int:
+        return 2
+
     def requirements(self, outcome: Array, eps: float) -> list[Requirement]:
-        label = self.label_requirement(outcome, 2)
+        label = self.label_requirement(outcome, self.n_classes)
         if (prob := self.prob) is None:
             return [label]
         return [Requirement("prob", "lie in [0, 1]", (prob < 0) | (prob > 1), prob), label]
@@ -58,13 +62,13 @@ class Bernoulli(ClassForecast):
             return None
         return _log_sigmoid(jnp.stack([-self.logit, self.logit], axis=-1))
 
-    def miss_prob(self, outcome: Batch) -> Batch:
+    def _miss_prob(self, outcome: Batch) -> Batch:
         """The probability given to what did not happen."""
         if self.logit is None:
             return outcome + (1 - 2 * outcome) * self._given
         return _sigmoid((1 - 2 * outcome) * self.logit)
 
-    def log_prob(self, outcome: Batch) -> Batch:
+    def _log_prob(self, outcome: Batch) -> Batch:
         if self.logit is not None:
             return _log_sigmoid((2 * outcome - 1) * self.logit)
         happened = outcome == 1

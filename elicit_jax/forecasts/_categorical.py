@@ -1,6 +1,6 @@
 """Forecasts of one among `k` classes."""
 
-from typing import Self
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +11,7 @@ from ..numerics import Batch
 from ._arrays import Data, Shape, as_data, shape_of
 from ._classes import Classes, ClassForecast
 from ._domains import LOGITS, SHARES, parameter
+from ._labels import Axes, without_last
 from ._logits import log_prob_from_logits
 from ._requirements import Requirement
 
@@ -39,6 +40,10 @@ class Categorical(ClassForecast):
             )
         self.probs, self.logits = (given, None) if logits is None else (None, given)
 
+    @classmethod
+    def _axes_from(cls, **given: Any) -> Axes:
+        return without_last(super()._axes_from(**given), 1)
+
     @property
     def _given(self) -> Data:
         return self.probs if self.logits is None else self.logits
@@ -47,8 +52,12 @@ class Categorical(ClassForecast):
     def batch_shape(self) -> Shape:
         return self._given.shape[:-1]
 
+    @property
+    def n_classes(self) -> int:
+        return self._given.shape[-1]
+
     def requirements(self, outcome: Array, eps: float) -> list[Requirement]:
-        label = self.label_requirement(outcome, self._given.shape[-1])
+        label = self.label_requirement(outcome, self.n_classes)
         if self.logits is not None:
             top = self.logits.max(-1)  # which drops NaN on some platforms
             unbounded = jnp.isinf(top) & ~jnp.isnan(self.logits).any(-1)
@@ -78,7 +87,7 @@ class Categorical(ClassForecast):
     def class_log_probs(self) -> Classes | None:
         return None if self.logits is None else jax.nn.log_softmax(self.logits)
 
-    def log_prob(self, outcome: Batch) -> Batch:
+    def _log_prob(self, outcome: Batch) -> Batch:
         if self.logits is None:
             log_prob = jnp.log(self.at_outcome(self._given, outcome))
             return jnp.where(jnp.isnan(self._total()), jnp.nan, log_prob)

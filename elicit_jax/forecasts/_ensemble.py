@@ -1,5 +1,7 @@
 """Ensembles of scalar or vector members."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -9,6 +11,7 @@ from ..numerics import normalised
 from ._arrays import Data, Shape, as_data, shape_of, share_batch, spread_like
 from ._base import Forecast
 from ._domains import REAL, parameter
+from ._labels import UNLABELLED, Axes, axes_of, common_axes, without_last
 from ._requirements import Requirement, total_weight_requirement
 
 
@@ -84,6 +87,20 @@ class Ensemble(Samples):
             members, weights = share_batch({"members": members, "weights": weights}, event_ndim=1)
         self.members, self.weights = members, weights
 
+    @classmethod
+    def _axes_from(cls, **given: Any) -> Axes:
+        from_end = given.get("axis", -1)
+        if from_end >= 0:
+            from_end -= np.ndim(given["members"])
+
+        def members_last(name: str) -> Axes:
+            axes = list(axes_of(given.get(name), name))
+            if len(axes) > 1 and -len(axes) <= from_end < 0:
+                axes.append(axes.pop(from_end))
+            return tuple(axes)
+
+        return without_last(common_axes(map(members_last, ("members", "weights"))), 1)
+
 
 class VectorEnsemble(Samples):
     """Forecasts of a vector, given by samples. Outcomes have shape `[*batch, d]`.
@@ -108,6 +125,12 @@ class VectorEnsemble(Samples):
             _, spread = share_batch(parameters, event_ndim=1)
             members, weights = spread_like(members, spread[..., None]), spread
         self.members, self.weights = members, weights
+
+    @classmethod
+    def _axes_from(cls, **given: Any) -> Axes:
+        members, weights = (axes_of(given.get(name), name) for name in ("members", "weights"))
+        axes = common_axes([members, (*weights, UNLABELLED)])
+        return (*axes[:-2], axes[-1])
 
     @property
     def outcome_ndim(self) -> int:

@@ -1,5 +1,9 @@
 """Forecasts given by quantiles."""
 
+import functools
+import itertools
+from typing import Any
+
 import equinox as eqx
 import jax.core
 import numpy as np
@@ -7,6 +11,7 @@ import numpy as np
 from ._arrays import Data, Shape, as_data, shape_of
 from ._base import Forecast
 from ._domains import REAL, parameter
+from ._labels import Axes, axes_of, without_last
 
 # Levels this close are the same: it allows for levels that were stored in float32.
 _LEVEL_TOLERANCE = 2e-7
@@ -18,7 +23,8 @@ class Quantiles(Forecast):
     **Arguments:**
 
     - `values`: shape `[*batch, k]`.
-    - `levels`: `k` numbers in [0, 1], in any order. They are static: each new set compiles anew.
+    - `levels`: `k` distinct numbers in [0, 1], in any order. They are static: each new set
+      compiles anew.
     """
 
     values: Data = parameter(REAL)
@@ -41,6 +47,15 @@ class Quantiles(Forecast):
         for index, level in enumerate(self.levels):
             if not 0 <= level <= 1:
                 raise ValueError(f"`levels` must lie in [0, 1], got {level} at index {index}.")
+        for low, high in itertools.pairwise(sorted(self.levels)):
+            # Far out in a tail, levels as close as 1e-7 and 1e-8 are still distinct.
+            if high - low <= min(_LEVEL_TOLERANCE, 1e-4 * min(low, 1 - high)):
+                raise ValueError(f"`levels` must be distinct, but the level {low} is repeated.")
+        check_level_order(values, self.levels, "values")
+
+    @classmethod
+    def _axes_from(cls, **given: Any) -> Axes:
+        return without_last(axes_of(given["values"], "values"), 1)
 
     @property
     def batch_shape(self) -> Shape:
@@ -61,3 +76,17 @@ class Quantiles(Forecast):
         """Whether the levels pair up into central intervals, with or without a median."""
         ordered = np.sort(self.levels)
         return bool(np.all(np.abs(ordered + ordered[::-1] - 1) <= _LEVEL_TOLERANCE))
+
+
+def check_level_order(values: Any, levels: tuple[float, ...], name: str) -> None:
+    """Refuse values whose last axis is labelled with these levels in another order."""
+    labels = axes[-1].labels if (axes := axes_of(values, name)) else None
+    if labels is None or labels.dtype.kind != "f":
+        return
+    own = np.asarray(labels)
+    same = functools.partial(np.allclose, rtol=0, atol=_LEVEL_TOLERANCE)
+    if len(own) == len(levels) and same(np.sort(own), sorted(levels)) and not same(own, levels):
+        raise ValueError(
+            f"The last axis of `{name}` has the labels {own}, but `levels` has them in the order "
+            f"{levels}. Put both in one order."
+        )

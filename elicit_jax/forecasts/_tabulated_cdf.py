@@ -1,11 +1,14 @@
 """Forecasts given by their distribution function at some thresholds."""
 
+from typing import Any
+
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from ..numerics import divide, ramp
 from ._arrays import Data, Shape, as_data, shape_of, share_batch
 from ._base import Forecast
+from ._labels import Axes, without_last
 from ._requirements import Requirement
 
 
@@ -33,6 +36,10 @@ class TabulatedCdf(Forecast):
                 f"got shapes {first} and {second}."
             )
         self.thresholds, self.probs = share_batch(given, event_ndim=1)
+
+    @classmethod
+    def _axes_from(cls, **given: Any) -> Axes:
+        return without_last(super()._axes_from(**given), 1)
 
     @property
     def batch_shape(self) -> Shape:

@@ -10,7 +10,16 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from ..contract import Formula, score_cases
-from ..forecasts import Data, Forecast, Requirement, as_data, shape_of
+from ..forecasts import (
+    Data,
+    Forecast,
+    Requirement,
+    as_data,
+    check_cases,
+    check_level_order,
+    shape_of,
+    snapped_to,
+)
 
 EventShape = tuple[int | None, ...]
 """`None` is a length that is free, but the same for report and outcome."""
@@ -70,11 +79,14 @@ class Property(eqx.Module):
             raise TypeError(
                 f"A property's report is a bare array. Call `{formula.name}(report, outcome)`."
             )
-        report, outcome = as_data(report, "report"), as_data(outcome, "outcome")
         report_shape, outcome_shape = self.report_shape, self.outcome_shape
+        check_cases(report, outcome, (len(report_shape), len(outcome_shape)), where=where)
+        if isinstance(levels := getattr(self, "levels", None), tuple):
+            check_level_order(report, levels, "report")
+        report, outcome = as_data(report, "report"), as_data(outcome, "outcome")
         free = _checked_event_shape("report", report, report_shape, None)
         _checked_event_shape("outcome", outcome, outcome_shape, free)
-        wrapped = Report(report, len(report_shape), len(outcome_shape))
+        wrapped = Report(report, len(report_shape), len(outcome_shape), formula is _IDENTIFY)
         return score_cases(formula, wrapped, outcome, where, self)
 
 
@@ -97,6 +109,8 @@ class Report(Forecast):
     values: Data
     event_ndim: int = eqx.field(static=True)
     outcome_event_ndim: int = eqx.field(static=True)
+    keeps_ties: bool = eqx.field(static=True, default=False)
+    """Whether the formula may jump where an outcome equals the report, as a quantile's `V` does."""
 
     @property
     def batch_shape(self) -> tuple[int, ...]:
@@ -106,6 +120,11 @@ class Report(Forecast):
     @property
     def outcome_ndim(self) -> int:
         return self.outcome_event_ndim
+
+    def snapped(self, outcome: Array) -> Array:
+        if not self.keeps_ties or self.outcome_ndim or self.event_ndim > 1:
+            return outcome
+        return snapped_to(outcome, self.values if self.event_ndim else self.values[..., None])
 
 
 def formula_of(name: str, method: str, requirements: str | None, **settings: Any) -> Formula:

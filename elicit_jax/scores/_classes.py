@@ -36,7 +36,9 @@ def brier_score(
     **Reference:** Brier (1950); Ferro (2014) for the fair score.
     """
     check_pairing(_BRIER, forecast, outcome)
-    options = event_options("brier_score", forecast, "threshold", threshold, estimator, nan_policy)
+    options = event_options(
+        "brier_score", forecast, outcome, "threshold", threshold, estimator, nan_policy
+    )
     return score_cases(_BRIER, forecast, outcome, where, *options)
 
 
@@ -62,7 +64,9 @@ def rps(
     **Reference:** Epstein (1969); Ferro (2014) for the fair score.
     """
     check_pairing(_RPS, forecast, outcome)
-    options = event_options("rps", forecast, "thresholds", thresholds, estimator, nan_policy)
+    options = event_options(
+        "rps", forecast, outcome, "thresholds", thresholds, estimator, nan_policy
+    )
     return score_cases(_RPS, forecast, outcome, where, *options, bool(normalise))
 
 
@@ -83,7 +87,7 @@ def _brier(forecast: ClassForecast | Ensemble, outcome: Array, *events: Any) -> 
     if isinstance(forecast, Ensemble):
         return event_score(forecast, outcome, *events)
     if isinstance(forecast, Bernoulli):
-        return forecast.miss_prob(outcome) ** 2
+        return forecast._miss_prob(outcome) ** 2
     probs = forecast.class_probs()
     return row_sum(_squared_miss, probs, outcome, range(probs.shape[-1]))
 
@@ -96,7 +100,7 @@ def _rps(forecast: ClassForecast | Ensemble, outcome: Array, *options: Any) -> A
     thresholds, fairness, omit_nan, normalise = options
     if isinstance(forecast, Ensemble):
         score = event_score(forecast, outcome, thresholds, fairness, omit_nan)
-        return score / len(thresholds) if normalise else score
+        return score / jnp.size(thresholds.values) if normalise else score
     if isinstance(forecast, Bernoulli):
         return _brier(forecast, outcome)
     cumulative = running_sum(forecast.class_probs())

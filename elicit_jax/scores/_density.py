@@ -43,7 +43,7 @@ def hyvarinen_score(forecast: Any, outcome: Data, *, where: Data | None = None) 
 def _log(forecast: ClassForecast | Family | MultivariateNormal, outcome: Array) -> Array:
     # A certain forecast scores 0, not -0.
     if isinstance(forecast, ClassForecast):
-        return 0 - forecast.log_prob(outcome)
+        return 0 - forecast._log_prob(outcome)
     return 0 - forecast._log_density(outcome)
 
 

@@ -1,24 +1,52 @@
 """Brier and ranked probability scores of an ensemble, for the events `value <= threshold`."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from ..forecasts import Data, Ensemble, Forecast, Requirement, omits_nan, shape_of
+from ..forecasts import (
+    Data,
+    Ensemble,
+    Forecast,
+    Requirement,
+    as_data,
+    mantissa_bits,
+    omits_nan,
+    rounded,
+    shape_of,
+)
 from ._empirical import EmpiricalLaw
 from ._estimators import ensembles_only, fair_requirements, fairness_of
 from ._weighting import as_option
 
 
+class Thresholds(NamedTuple):
+    """They are compared with the members, and with the outcome, in the coarser precision of the
+    two. The rules widen all data before a formula sees it, so these are noted beforehand."""
+
+    values: Data
+    member_bits: int
+    outcome_bits: int
+
+
 def event_options(
-    name: str, forecast: Any, option: str, thresholds: Data | None, estimator: Any, nan_policy: str
-) -> tuple[Data | None, float, bool]:
+    name: str,
+    forecast: Any,
+    outcome: Data,
+    option: str,
+    thresholds: Data | None,
+    estimator: Any,
+    nan_policy: str,
+) -> tuple[Thresholds | None, float, bool]:
     """The arguments of `event_score` after the outcome. `option` names the thresholds."""
     if thresholds is not None:
         ensembles_only(option, forecast, name)
+        given = as_data(thresholds, option), forecast.members, as_data(outcome, "outcome")
+        bits, *of_data = map(mantissa_bits, given)
         thresholds = as_option(thresholds, option)
         shape, is_one = shape_of(thresholds), option == "threshold"
         if len(shape) != (0 if is_one else 1) or 0 in shape:
@@ -26,6 +54,7 @@ def event_options(
             raise ValueError(f"`{option}` must be {need}, got shape {shape}.")
         if isinstance(thresholds, np.ndarray) and np.isnan(thresholds).any():
             raise ValueError(f"`{option}` must not be NaN, got {thresholds}.")
+        thresholds = Thresholds(thresholds, *(min(bits, own) for own in of_data))
     elif isinstance(forecast, Ensemble):
         raise TypeError(
             f"An ensemble's events need `{option}`. "
@@ -43,21 +72,26 @@ def event_requirements(
 def event_score(
     forecast: Ensemble,
     outcome: Float[Array, "*batch"],
-    thresholds: Data,
+    thresholds: Thresholds,
     fairness: float,
     omit_nan: bool,
 ) -> Float[Array, "*batch"]:
     """The sum over the thresholds of `(P - 1{y <= t})² - (factor - 1) P (1 - P)`."""
-    law = EmpiricalLaw(forecast, omit_nan)
+    values, member_bits, outcome_bits = thresholds
+    forecast = eqx.tree_at(
+        lambda own: own.members, forecast, rounded(forecast.members, member_bits)
+    )
+    law, outcome = EmpiricalLaw(forecast, omit_nan), rounded(outcome, outcome_bits)
     excess = law.spread_factor(fairness) - 1
 
     @jax.checkpoint  # pyright: ignore[reportPrivateImportUsage]
     def term(threshold: Array) -> Array:
-        above, below = law.tails(threshold)
-        return jnp.where(outcome > threshold, below, above) ** 2 - excess * above * below
+        above, below = law.tails(rounded(threshold, member_bits))
+        happened = outcome > rounded(threshold, outcome_bits)
+        return jnp.where(happened, below, above) ** 2 - excess * above * below
 
-    thresholds = jnp.atleast_1d(jnp.asarray(thresholds, outcome.dtype))
-    if len(thresholds) == 1:
-        return term(thresholds[0])
+    values = jnp.atleast_1d(jnp.asarray(values, outcome.dtype))
+    if len(values) == 1:
+        return term(values[0])
     zeros = jnp.zeros_like(forecast.members[..., 0]) + jnp.zeros_like(outcome)
-    return jax.lax.scan(lambda total, own: (total + term(own), None), zeros, thresholds)[0]
+    return jax.lax.scan(lambda total, own: (total + term(own), None), zeros, values)[0]

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from .. import kernels
-from ..forecasts import Data, VectorEnsemble, shape_of
+from ..forecasts import Data, VectorEnsemble, axes_of, common_axes, pair_axes, shape_of
 from ._empirical import as_vectors
 from ._weighting import PairScore, PointFunction, checked_option, pair_formula, score_weighted
 
@@ -65,6 +65,8 @@ def variogram_score(
     if not (isinstance(order, numbers.Real) and 0 < float(order) < math.inf):
         raise ValueError(f"`order` must be a positive Python number, got {order!r}.")
     if pair_weights is not None:
+        pairs = pair_axes(pair_weights, "pair_weights")
+        common_axes([axes_of(forecast, "forecast"), axes_of(outcome, "outcome"), pairs])
         pair_weights = checked_option(
             pair_weights, "pair_weights", "finite and not negative", _is_weight
         )
