@@ -129,3 +129,14 @@ def test_misuse_is_named():
         with pytest.raises(ValueError, match=words):
             ej.make_coherent(probs, worlds, entropy)
     assert np.isnan(ej.make_coherent([0.5, np.nan], NESTED, Quadratic())).all()
+
+
+@pytest.mark.parametrize("place", [np.asarray, jnp.asarray])
+def test_a_steep_entropy_gains_in_every_world_near_0_and_1(place):
+    entropy = Own(lambda p: -jnp.log(p).sum())
+    gaps = np.random.default_rng(0).uniform([0.2, 1], [1, 1.2], (50, 2))
+    near_ends = [1 - 1e-4 * gaps, 1 - 1e-6 * gaps, 1e-6 * gaps[:, ::-1]]
+    probs = np.float32(np.concatenate(near_ends))
+    repaired = np.float64(ej.make_coherent(place(probs), NESTED, entropy))
+    assert coherence_gains(np.float64(probs), repaired, NESTED, entropy).min() > -3e-5
+    assert np.max(repaired[:, 0] - repaired[:, 1]) <= (1e-15 if place is np.asarray else 1e-5)

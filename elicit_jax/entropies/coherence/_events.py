@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
-from ...forecasts import Data, as_data, shape_of
+from ...forecasts import Data, as_data, axes_of, common_axes, shape_of
 from .._one_sided import directional_derivative
 from .._tangent_plane import height_and_slope, least_inner, lifted
 
@@ -18,7 +18,9 @@ Pairs = Float[Array, "m 2"]
 _TOWARDS_TRUE = (-1.0, 1.0)
 
 
-def checked_worlds(worlds: Data, probs: Data) -> Data:
+def checked_inputs(probs: Data, worlds: Data) -> tuple[Data, Data]:
+    common_axes([axes_of(probs, "probs"), axes_of(worlds, "worlds")[-1:]])
+    probs = as_data(probs, "probs")
     worlds = as_data(worlds, "worlds")
     shape = shape_of(worlds)
     if len(shape) != 2 or 0 in shape or shape[1:] != shape_of(probs)[-1:]:
@@ -29,7 +31,7 @@ def checked_worlds(worlds: Data, probs: Data) -> Data:
     if not isinstance(worlds, jax.Array) and (bad := (worlds != 0) & (worlds != 1)).any():
         index = tuple(map(int, np.argwhere(bad)[0]))
         raise ValueError(f"`worlds` must hold only 0 and 1, got {worlds[index]} at index {index}.")
-    return worlds
+    return probs, worlds
 
 
 def as_pairs(probs: Events) -> Pairs:

@@ -6,9 +6,9 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from ...contract import Formula, apply_to_vectors
-from ...forecasts import Bernoulli, Data, Requirement, as_data
+from ...forecasts import Bernoulli, Data, Requirement, check_labels
 from .._entropy import Entropy
-from ._events import checked_worlds
+from ._events import checked_inputs
 
 Score = Callable[[Bernoulli, Data], Data]
 
@@ -22,9 +22,9 @@ def coherence_gains(probs: Data, repaired: Data, worlds: Data, score: Entropy | 
 
     **Reference:** Ovcharov (2018), Theorem 2.7.
     """
-    probs = as_data(probs, "probs")
-    vectors = {"probs": probs, "repaired": repaired}
-    return apply_to_vectors(_FORMULA, vectors, checked_worlds(worlds, probs), score)
+    check_labels(probs=probs, repaired=repaired)
+    probs, worlds = checked_inputs(probs, worlds)
+    return apply_to_vectors(_FORMULA, {"probs": probs, "repaired": repaired}, worlds, score)
 
 
 def _gains(probs: Array, repaired: Array, worlds: Array, score: Entropy | Score) -> Array:

@@ -9,9 +9,9 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from ...contract import Formula, apply_to_vectors
-from ...forecasts import Data, as_data
+from ...forecasts import Bernoulli, Data
 from ...numerics import tangent_only
-from .._entropy import Entropy, check_entropy
+from .._entropy import Entropy, check_entropy, entropy_loss
 from .._tangent_plane import least_inner
 from . import _events
 from ._events import Events, Pairs
@@ -19,6 +19,8 @@ from ._projection import project
 
 _MOST_EVENTS = 500
 _BLOCK_ENTRIES = 1 << 16
+_NEAR_AN_END = 1 / 64
+_SEARCH_ERROR = 32  # relative, in units of eps
 
 
 def make_coherent(probs: Data, worlds: Data, entropy: Entropy) -> Data:
@@ -36,21 +38,23 @@ def make_coherent(probs: Data, worlds: Data, entropy: Entropy) -> Data:
     - `entropy`: strictly convex and differentiable. `Quadratic()` suits the Brier score, and
       `Shannon()` the log score.
 
-    **Returns:** an array like `probs`, differentiable in them and in the entropy. Coherent
-    probabilities are kept. A search that does not converge counts as invalid input: host data
-    raises a `ValueError`, and JAX data gives NaN for that case.
+    **Returns:** an array shaped like `probs`, differentiable in them and in the entropy, and
+    float64 for host data. Coherent probabilities are kept. So are those whose repair is so slight
+    that rounding it would lose in some world. A search that does not converge counts as invalid
+    input: host data raises a `ValueError`, and JAX data gives NaN for that case.
 
     **Reference:** Ovcharov (2018), Theorem 2.7.
     """
     check_entropy(entropy)
-    probs = as_data(probs, "probs")
-    worlds = _events.checked_worlds(worlds, probs)
+    probs, worlds = _events.checked_inputs(probs, worlds)
     if worlds.shape[1] > _MOST_EVENTS:
         raise ValueError(f"At most {_MOST_EVENTS} events are supported, got {worlds.shape[1]}.")
-    is_constant = not isinstance(probs, jax.Array)
+    if is_constant := not isinstance(probs, jax.Array):
+        # Near 1, float32 may have no coherent point that gains in every world.
+        probs = probs.astype(np.float64)
     repaired = apply_to_vectors(_FORMULA, {"probs": probs}, worlds, entropy, is_constant)
     if isinstance(repaired, np.ndarray):
-        _raise_if_failed(probs, repaired)
+        _raise_if_failed(np.asarray(probs), repaired)
     return repaired
 
 
@@ -107,10 +111,26 @@ def _repair(f: Events, worlds: Array, entropy: Entropy, steep: Array) -> Events:
     pairs += share * (mean - pairs)
     # Near 0 and 1, rounding goes inwards: a steep loss would punish the other way heavily.
     floor = jnp.where((mean > 0) & _events.sharp_ends(entropy, f.dtype), least_inner(f.dtype), 0)
+    pairs *= jnp.where(steep & (pairs < _NEAR_AN_END), 1 + _SEARCH_ERROR * limits.eps, 1)
     false, true = jnp.where(pairs < floor, floor, pairs).T
     rounded_up = jax.lax.stop_gradient(jnp.ceil(false / limits.epsneg) * limits.epsneg)
     g = jnp.where(false < true, 1 - rounded_up - tangent_only(false), true)
+    g = _unless_it_loses(entropy, f, g, worlds)
     return jnp.where(found.converged | ~allowed.any(), jnp.where(is_coherent, f, g), jnp.nan)
+
+
+def _unless_it_loses(entropy: Entropy, f: Events, g: Events, worlds: Array) -> Events:
+    """`g`, but without its slight moves if rounding them has made it lose in some world."""
+    eps = jnp.finfo(f.dtype).eps
+    kept = jnp.where(jnp.abs(g - f) < jnp.sqrt(eps), f, g)
+    probs = jax.lax.stop_gradient(jnp.stack([f, g, kept]))
+    probs, outcomes = jnp.broadcast_arrays(probs[..., None], jnp.arange(2, dtype=f.dtype))
+    losses = entropy_loss(Bernoulli(probs), outcomes, entropy)
+    before, after = losses[0], losses[1:]
+    gains = before - after + 4 * eps * (jnp.abs(before) + jnp.abs(after))
+    gains = jnp.nan_to_num(gains) / len(f)  # so that no sum is infinite, or meets 0 * inf
+    worst, worst_kept = (gains[..., 0] @ (1 - worlds).T + gains[..., 1] @ worlds.T).min(-1)
+    return jnp.where((worst < 0) & (worst_kept > worst), kept, g)
 
 
 def _share_of_mean(entropy: Any, given: Pairs, pairs: Pairs, mean: Pairs, needed: Array) -> Array:
