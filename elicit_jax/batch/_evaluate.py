@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from ..contract import as_mask
-from ..forecasts import Data, Shape, common_batch_shape, shape_of
+from ..forecasts import Data, Shape, check_cases, common_batch_shape, shape_of
 from ._cases import Argument, Score, as_cases, unread
 from ._means import Sums, Totals, sums_of
 from ._part import Part
@@ -65,6 +65,8 @@ def evaluate(
     totals = Totals()
     with _joined(totals) if is_shared else contextlib.nullcontext():
         score, first, second = as_cases(score, forecast, outcome)
+        events = [len(shape_of(own.tree)) - len(own.batch) for own in (first, second)]
+        check_cases(forecast, outcome, events, weights=weights, groups=groups, where=where)
         whole = {"forecast": first, "outcome": second, **_per_case(weights, groups, where)}
         batch = common_batch_shape({name: own.batch for name, own in whole.items()})
         check_out(out)

@@ -7,7 +7,16 @@ import jax.core
 import numpy as np
 from jax.extend.core import find_top_trace
 
-from ..forecasts import Data, Forecast, as_data, common_batch_shape, for_jax, shape_of
+from ..forecasts import (
+    Data,
+    Forecast,
+    as_data,
+    check_cases,
+    check_labels,
+    common_batch_shape,
+    for_jax,
+    shape_of,
+)
 from ._formula import Arguments, Formula, Program
 from ._host import run_on_host
 from ._traced import run
@@ -57,6 +66,7 @@ def _concrete_kinds(kind: type[Forecast]) -> list[str]:
 def score_cases(formula: Formula, forecast: Any, outcome: Any, where: Any, *options: Any) -> Any:
     """Apply a score's formula under the rules. Options are static, apart from arrays in them."""
     check_pairing(formula, forecast, outcome)
+    check_cases(forecast, outcome, where=where)
     outcome = as_data(outcome, "outcome")
     if forecast.outcome_ndim:
         forecast.check_outcome(shape_of(outcome))
@@ -70,6 +80,7 @@ def score_cases(formula: Formula, forecast: Any, outcome: Any, where: Any, *opti
 
 def apply_to_vectors(formula: Formula, vectors: dict[str, Any], *options: Any) -> Any:
     """Apply a function of named arrays `[*batch, k]` under the rules for shapes and precision."""
+    check_labels(**vectors)
     vectors = {name: as_data(vector, name) for name, vector in vectors.items()}
     lengths = {shape_of(vector)[-1:] for vector in vectors.values()}
     if len(lengths) > 1 or lengths & {(), (0,)}:

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..entropies import Entropy
-from ..forecasts import Data, as_data
+from ..forecasts import Data, as_data, check_rows
 from ._free import lay_out
 from ._landscape import Landscape
 from ._objective import Objective, forecast_of
@@ -68,7 +68,10 @@ def fit(
         raise TypeError("`inputs` needs a `model` that is a module, which maps them to a forecast.")
     if isinstance(model, list | tuple):
         model = np.asarray(model, np.float64)
-    inputs = jax.tree.map(np.asarray, inputs, is_leaf=_is_list_of_numbers)
+    check_rows(outcome, weights, inputs=inputs)
+    inputs = jax.tree.map(
+        lambda a: np.asarray(as_data(a, "inputs")), inputs, is_leaf=_is_list_of_numbers
+    )
     outcome = np.asarray(as_data(outcome, "outcome"))
     with jax.enable_x64(True), np.errstate(all="ignore"):
         layout, start = lay_out(model, [fixed] if isinstance(fixed, str) else fixed)
