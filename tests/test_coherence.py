@@ -58,9 +58,9 @@ def test_published_repairs(worlds, probs, rule, repaired, gains):
     assert_allclose(coherence_gains(probs, got, worlds, rule[1]), gains, atol=1e-6)
 
 
-@pytest.mark.parametrize("entropy", [Quadratic(), Shannon()])
+@pytest.mark.parametrize("entropy", [Quadratic(), Shannon(), Pseudospherical(10)])
 def test_coherent_probabilities_are_kept(entropy):
-    for probs in [[0.3, 0.6], [0.0, 1.0], [0.0, 0.25]]:
+    for probs in [[0.3, 0.6], [0.0, 1.0], [0.0, 0.25], [0.005, 0.01]]:
         assert_array_equal(ej.make_coherent(probs, NESTED, entropy), probs)
 
 

@@ -88,5 +88,12 @@ def looks_convex(entropy: Any, dtype: Any) -> Bool[Array, ""]:
     return (rises >= -noise).all() & (rises.sum() > noise)
 
 
+def looks_flat(entropy: Any, dtype: Any) -> Bool[Array, ""]:
+    """Whether rounding hides a change in a probability from the slope, somewhere."""
+    probs = jax.nn.sigmoid(jnp.linspace(-9, 9, 37, dtype=dtype))
+    curvature, noise = curvature_and_noise(entropy, as_pairs(probs))
+    return (100 * curvature < noise).any()
+
+
 def _off_the_ends(pairs: Pairs) -> Pairs:
     return lifted(pairs) * (1 - jnp.finfo(pairs.dtype).epsneg)

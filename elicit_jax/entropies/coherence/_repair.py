@@ -12,6 +12,7 @@ from ...contract import Formula, apply_to_vectors
 from ...forecasts import Bernoulli, Data
 from ...numerics import tangent_only
 from .._entropy import Entropy, check_entropy, entropy_loss
+from .._quadratic import Quadratic
 from .._tangent_plane import least_inner
 from . import _events
 from ._events import Events, Pairs
@@ -106,6 +107,9 @@ def _repair(f: Events, worlds: Array, entropy: Entropy, steep: Array) -> Events:
     found = project(entropy, f, worlds, allowed | ~allowed.any())
     pairs = jnp.where(allowed.any(), found.pairs, mean)
     is_coherent = (jnp.abs(pairs - given) <= 16 * len(f) * limits.eps * given).all()
+    # Where the entropy is flat, the search may stop anywhere, even if `f` is coherent.
+    is_flat = _events.looks_flat(entropy, f.dtype)
+    is_coherent |= jax.lax.cond(is_flat, _is_in_hull, lambda *_: False, f, worlds)
 
     share = _share_of_mean(entropy, given, pairs, mean, ~allowed.all() & allowed.any())
     pairs += share * (mean - pairs)
@@ -117,6 +121,12 @@ def _repair(f: Events, worlds: Array, entropy: Entropy, steep: Array) -> Events:
     g = jnp.where(false < true, 1 - rounded_up - tangent_only(false), true)
     g = _unless_it_loses(entropy, f, g, worlds)
     return jnp.where(found.converged | ~allowed.any(), jnp.where(is_coherent, f, g), jnp.nan)
+
+
+def _is_in_hull(f: Events, worlds: Array) -> Array:
+    f = jax.lax.stop_gradient(f)
+    nearest = project(Quadratic(), f, worlds, jnp.ones(len(worlds), bool)).pairs[:, 1]
+    return (jnp.abs(nearest - f) <= 16 * len(f) * jnp.finfo(f.dtype).eps).all()
 
 
 def _unless_it_loses(entropy: Entropy, f: Events, g: Events, worlds: Array) -> Events:
