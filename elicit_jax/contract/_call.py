@@ -1,15 +1,21 @@
 """The entry of every score: types, shapes, and the choice between NumPy and JAX results."""
 
+import contextlib
+import functools
+import math
 from typing import Any
 
 import jax
 import jax.core
+import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import find_top_trace
 
 from ..forecasts import Data, Forecast, as_data, common_batch_shape, for_jax, shape_of
+from ..numerics import Shape, fresh_view
 from ._formula import Arguments, Formula, Program
 from ._host import run_on_host
+from ._stand_ins import may_hold_code, with_current_code
 from ._traced import run
 
 _HOST_TYPES = (np.ndarray, float, int, bool)  # tested first, because `jax.Array` is slow to test
@@ -86,13 +92,34 @@ def _dispatch(
     where: Any,
     batch: tuple[int, ...],
 ) -> Any:
-    leaves = jax.tree.leaves(arguments)
-    if is_host_call((leaves, options, where)):
+    tree = arguments, options
+    leaves, structure = jax.tree.flatten(tree)
+    on_host = is_host_call((leaves, where))
+    if not may_hold_code(tree, leaves, structure):
+        return _execute(formula, where, batch, on_host, tree)
+    events = tuple(
+        (len(shape), shape_of(leaf)[len(shape) :], *_precision_given(leaf))
+        for argument, shape in zip(arguments, formula.batch_shapes(arguments), strict=True)
+        for leaf in jax.tree.leaves(argument)
+    )
+    size = (math.prod(batch) - 1).bit_length() if on_host else batch  # of the host's chunks
+    call = functools.partial(_execute, formula, where, batch, on_host)
+    with jax.enable_x64(True) if on_host else contextlib.nullcontext():
+        return with_current_code(call, tree, (formula, events, size, jnp.result_type(float)))
+
+
+def _precision_given(leaf: Data) -> tuple[Any, bool]:
+    return getattr(leaf, "dtype", None), getattr(leaf, "weak_type", False)
+
+
+def _execute(formula: Formula, where: Any, batch: Shape, on_host: bool, tree: Any) -> Any:
+    arguments, options = tree
+    if on_host:
         if formula.in_numpy and where is None:
             result = formula.in_numpy(*arguments, *options)
             if result is not None:
                 return result if batch else result[()]
         return run_on_host(*Program.split(formula, options), arguments, where, batch)
-    if not all(isinstance(leaf, jax.Array) for leaf in leaves):
+    if not all(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(arguments)):
         arguments = jax.tree.map(for_jax, arguments)
-    return run(*Program.split(formula, options), arguments, where)
+    return run(*Program.split(formula, options), arguments, fresh_view(where))

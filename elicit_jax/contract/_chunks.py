@@ -14,12 +14,12 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ..forecasts import Shape
+from ..numerics import ALIGNMENT
 
 Index = tuple[int | slice, ...]
 
 CHUNK_BYTES = 8 << 20
 MOST_THREADS = 8  # these saturate the memory bus; XLA has its own for the arithmetic
-_ALIGNMENT = 64
 
 _spare_memory: collections.deque[np.ndarray] = collections.deque(maxlen=MOST_THREADS)
 
@@ -34,14 +34,14 @@ class Source:
         """As with members that come first in memory. XLA turns them faster than NumPy does."""
         # Rows a power of two apart would evict each other from the cache.
         self.chunk_shape = (
-            (*event, rows + _ALIGNMENT // array.itemsize) if self.is_transposed else (rows, *event)
+            (*event, rows + ALIGNMENT // array.itemsize) if self.is_transposed else (rows, *event)
         )
 
     def chunk(self, index: Index, shape: Shape, buffer: np.ndarray) -> np.ndarray:
         """The cases at `index`, which have this batch shape."""
         block = self.array[index]
         is_whole = math.prod(shape) == self.rows and not self.is_transposed
-        if is_whole and block.flags.c_contiguous and block.ctypes.data % _ALIGNMENT == 0:
+        if is_whole and block.flags.c_contiguous and block.ctypes.data % ALIGNMENT == 0:
             return block.reshape(self.chunk_shape)
         fill(buffer.T[: self.rows] if self.is_transposed else buffer, block, shape)
         return buffer
@@ -65,7 +65,7 @@ def blocks(batch: Shape, rows: int, arrays: Sequence[np.ndarray]) -> Iterator[tu
     axis = next(i for i in range(len(batch)) if math.prod(batch[i + 1 :]) <= rows)
     inner = batch[axis + 1 :]
     step = rows // math.prod(inner)
-    early = _rows_to_alignment(arrays) if len(batch) == 1 and rows > 4 * _ALIGNMENT else 0
+    early = _rows_to_alignment(arrays) if len(batch) == 1 and rows > 4 * ALIGNMENT else 0
     cuts = [0, *range(step - early, batch[axis], step), batch[axis]]
     for outer in np.ndindex(batch[:axis]):
         for first, end in itertools.pairwise(cuts):
@@ -77,16 +77,16 @@ def _rows_to_alignment(arrays: Sequence[np.ndarray]) -> int:
     places = [(array.ctypes.data, array.strides[0]) for array in arrays if array.flags.c_contiguous]
 
     def aligned_bytes(rows: int) -> int:
-        return sum(size for start, size in places if (start - rows * size) % _ALIGNMENT == 0)
+        return sum(size for start, size in places if (start - rows * size) % ALIGNMENT == 0)
 
-    return max(range(_ALIGNMENT // 4), key=aligned_bytes)
+    return max(range(ALIGNMENT // 4), key=aligned_bytes)
 
 
 @contextlib.contextmanager
 def borrowed_buffers(sources: dict[int, Source]) -> Iterator[dict[int, np.ndarray]]:
     """An aligned chunk for each source."""
     sizes = [math.prod(own.chunk_shape) * own.array.itemsize for own in sources.values()]
-    needed = sum(sizes) + _ALIGNMENT * len(sizes)
+    needed = sum(sizes) + ALIGNMENT * len(sizes)
     usual = CHUNK_BYTES + 4096
     try:
         memory = _spare_memory.pop() if needed <= usual else np.empty(needed, np.uint8)
@@ -94,7 +94,7 @@ def borrowed_buffers(sources: dict[int, Source]) -> Iterator[dict[int, np.ndarra
         memory = np.empty(usual, np.uint8)
     buffers, address, end = {}, memory.ctypes.data, 0
     for (i, own), size in zip(sources.items(), sizes, strict=True):
-        start = end + -(address + end) % _ALIGNMENT
+        start = end + -(address + end) % ALIGNMENT
         buffers[i] = np.ndarray(own.chunk_shape, own.array.dtype, memory.data, start)
         end = start + size
     yield buffers

@@ -1,14 +1,14 @@
 """The description of a score, and the part of a call that compilation is keyed on."""
 
 import dataclasses
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from ..forecasts import Data, Forecast, Requirement, shape_of
-from ..numerics import fresh_view, outside_values
+from ..numerics import fresh_view
 
 Arguments = tuple[Any, ...]
 
@@ -43,28 +43,38 @@ class Formula:
         return [forecast.batch_shape, shape[: len(shape) - forecast.outcome_ndim]]
 
 
-class Program(NamedTuple):
-    """A formula with the static part of its options. Arrays in the options are passed apart."""
+class Skeleton(NamedTuple):
+    """A pytree without its arrays."""
 
-    formula: Formula
     structure: Any
     static: tuple[Hashable, ...]
-    """The leaves of the options, with `None` in place of each array."""
-    outside: tuple[Hashable, ...]
+    """The leaves, with `None` in place of each array."""
 
-    @classmethod
-    def split(cls, formula: Formula, options: tuple[Any, ...]) -> tuple["Program", list[Data]]:
-        leaves, structure = jax.tree.flatten(options)
-        static = tuple([None if _is_array(leaf) else leaf for leaf in leaves])
-        outside = outside_values(leaves) if any(map(callable, leaves)) else ()
-        return cls(formula, structure, static, outside), [
-            fresh_view(a) for a in leaves if _is_array(a)
-        ]
-
-    def options(self, arrays: list[Data]) -> tuple[Any, ...]:
+    def filled(self, arrays: Iterable[Data]) -> Any:
         rest = iter(arrays)
         return self.structure.unflatten(next(rest) if s is None else s for s in self.static)
 
 
+def split(tree: Any) -> tuple[Skeleton, list[Data]]:
+    leaves, structure = jax.tree.flatten(tree)
+    static = tuple([None if _is_array(leaf) else leaf for leaf in leaves])
+    return Skeleton(structure, static), [leaf for leaf in leaves if _is_array(leaf)]
+
+
 def _is_array(leaf: Any) -> bool:
     return type(leaf) not in (float, int, bool) and isinstance(leaf, jax.Array | np.ndarray)
+
+
+class Program(NamedTuple):
+    """A formula with the static part of its options. Arrays in the options are passed apart."""
+
+    formula: Formula
+    skeleton: Skeleton
+
+    @classmethod
+    def split(cls, formula: Formula, options: tuple[Any, ...]) -> tuple["Program", list[Data]]:
+        skeleton, arrays = split(options)
+        return cls(formula, skeleton), list(map(fresh_view, arrays))
+
+    def options(self, arrays: list[Data]) -> tuple[Any, ...]:
+        return self.skeleton.filled(arrays)

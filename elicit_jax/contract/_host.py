@@ -12,7 +12,6 @@ import numpy as np
 
 from ..forecasts import Data, Shape, shape_of
 from ..kernels import THREADS, in_threads
-from ..numerics import fresh_view
 from ._chunks import (
     CHUNK_BYTES,
     MOST_THREADS,
@@ -38,7 +37,9 @@ def run_on_host(
     trees = (*arguments, where)
     shapes = (*program.formula.batch_shapes(arguments), shape_of(where))
     leaves, structure = jax.tree.flatten(trees)
-    leaves = list(map(fresh_view, leaves))
+    # A view has a new identity, so JAX remembers no float32 conversion of it. No copy is needed,
+    # because the results are read before the call returns.
+    leaves = [leaf.view() if type(leaf) is np.ndarray else leaf for leaf in leaves]
     # `None` for a leaf that all cases share, which is passed whole.
     events = [
         shape_of(leaf)[len(shape) :] if shape else None

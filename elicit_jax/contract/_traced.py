@@ -1,5 +1,6 @@
 """The rules that are compiled with a formula: precision, invalid input, NaN and masks."""
 
+import contextvars
 import functools
 from typing import Any
 
@@ -20,10 +21,16 @@ def run(program: Program, option_arrays: list[Data], arguments: Arguments, where
     """The formula's result: NaN for invalid cases, and 0 for masked ones."""
     formula, options = program.formula, program.options(option_arrays)
     arguments, where = jax.tree.map(jnp.asarray, (arguments, where))  # for `jax.disable_jit`
-    score = functools.partial(_run, formula, options)
+    # A user's formula may call a score from inside `casewise`. This trace is cached for all
+    # callers, so it must not see that.
+    score = functools.partial(_in_new_context, _run, formula, options)
     if _is_one_loop(formula, arguments, where):
         return vectorised(score, arguments, where)
     return score(arguments, where)
+
+
+def _in_new_context(*call: Any) -> Any:
+    return contextvars.Context().run(*call)
 
 
 def _is_one_loop(formula: Formula, arguments: Arguments, where: Any) -> bool:

@@ -13,7 +13,7 @@ from ..contract import Formula, score_cases
 from ..families import Family, finished, joint_nodes, quadrature_requirements
 from ..forecasts import ClassForecast, Data, Forecast, Requirement
 from ..kernels import map_in_blocks
-from ..numerics import Batch, call_isolated, over_batch
+from ..numerics import Batch, over_batch
 from . import _tangent_plane
 from ._entropy import Entropy, entropy_loss, extended
 from ._pair import Pair, apply_to_pair
@@ -138,7 +138,7 @@ def _derived_loss(entropy: DensityEntropy, forecast: Family, outcome: Array) -> 
 
     def slope_at(density: Array, p: Values, weights: Values) -> Array:
         def with_node(density: Array, weight: Array) -> Array:
-            return call_isolated(entropy, jnp.append(p, density), jnp.append(weights, weight))
+            return entropy(jnp.append(p, density), jnp.append(weights, weight))
 
         zero = jnp.zeros_like(density)
         return jax.jvp(lambda w: jax.grad(with_node)(density, w), (zero,), (zero + 1,))[1]

@@ -142,7 +142,7 @@ def _outcome_ndim(fn: Callable[..., Array], *events: Shape) -> int:
 def _unnormalised_loss(cases: _Cases, outcome: Array, fn: Callable[..., Array]) -> Batch:
     def of_one(y: Array, *inputs: Array) -> Array:
         def log_density(flat: Array) -> Array:
-            return call_isolated(fn, flat.reshape(y.shape), *inputs)
+            return fn(flat.reshape(y.shape), *inputs)
 
         slope, change = jax.linearize(jax.grad(log_density), y.ravel())
 

@@ -14,7 +14,7 @@ from jax.lax import stop_gradient
 from jaxtyping import Array, Float
 
 from ..forecasts import ClassForecast
-from ..numerics import Batch, call_isolated, tangent_only
+from ..numerics import Batch, tangent_only
 
 Vectors = Float[Array, "*batch k"]
 
@@ -84,7 +84,7 @@ def height_and_slope(entropy: Any, p: Vectors, *beside: Vectors) -> tuple[Batch,
     """Φ and its gradient at each vector. `beside` holds further arguments of Φ."""
 
     def checked(*vectors: Array) -> Array:
-        height = call_isolated(entropy, *vectors)
+        height = entropy(*vectors)
         if jnp.shape(height) != ():
             raise ValueError(
                 f"`{type(entropy).__name__}.__call__` must map one vector to a scalar, "

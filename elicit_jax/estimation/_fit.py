@@ -78,7 +78,8 @@ def fit(
                 "Train a larger model with optax."
             )
         start = np.append(start, 0.0) if enlarged else start
-        objective = Objective(layout, enlarged, score, model, *_filled(outcome, inputs, weights))
+        data = _filled(outcome, inputs, weights)
+        objective = Objective(layout, enlarged, score, model, *data, start)
         losses, slopes = objective.losses_and_slopes(start)
         weights = _shares(weights, losses.shape)
         if not (is_finite := np.isfinite(losses) | (weights == 0)).all():

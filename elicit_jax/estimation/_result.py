@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ._free import Layout, name_of
+from ._free import Layout, Slot, name_of
 
 if TYPE_CHECKING:
     from ._minimum import Optimum
@@ -52,8 +52,9 @@ def _shown(numbers: Any) -> str:
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _values_and_errors(layout: Layout, free: Any, covariance: Any) -> Any:
+def _values_and_errors(slots: tuple[Slot, ...], free: Any, covariance: Any) -> Any:
     """The delta method."""
+    layout = Layout(None, slots)  # the cache would keep the model's static fields alive
     slopes = jax.jacfwd(layout.values)(free)
     return layout.values(free), [jnp.sqrt(jnp.sum(s @ covariance * s, axis=-1)) for s in slopes]
 
@@ -61,7 +62,7 @@ def _values_and_errors(layout: Layout, free: Any, covariance: Any) -> Any:
 def estimates(layout: Layout, found: "Optimum") -> Any:
     unknown = np.full((len(found.free),) * 2, np.nan)
     covariance = unknown if found.covariance is None else found.covariance
-    return jax.tree.map(np.array, _values_and_errors(layout, found.free, covariance))
+    return jax.tree.map(np.array, _values_and_errors(layout.slots, found.free, covariance))
 
 
 def as_fit(

@@ -14,4 +14,5 @@ from ._needs import moment_requirements as moment_requirements
 from ._needs import power_requirements as power_requirements
 from ._needs import quadrature_requirements as quadrature_requirements
 from ._per_case import per_case as per_case
+from ._stand_ins import with_family_stand_ins as with_family_stand_ins
 from ._truncated import Truncated as Truncated

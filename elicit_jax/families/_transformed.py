@@ -1,16 +1,20 @@
 """The law of an increasing function of a variable."""
 
+import functools
+import operator
+import types
 from collections.abc import Callable
 from typing import Any
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+from jax.custom_derivatives import SymbolicZero
 from jaxtyping import Array
 
 from ..forecasts import Data, Requirement, Shape
-from ..numerics import Batch, call_isolated
-from ..numerics.special import first_where, with_slopes
+from ..numerics import Batch, jvp_of_moving
+from ..numerics.special import first_where
 from ._bounded import check_base
 from ._family import Family, Needs
 from ._location_scale import at_the_ends
@@ -30,7 +34,8 @@ class Transformed(Family):
     **Arguments:**
 
     - `base`: the law of `X`.
-    - `fn`: an elementwise JAX function that increases on the base's support. It is compiled in.
+    - `fn`: an elementwise JAX function that increases on the base's support. What it closes over
+      receives its gradient.
     - `inverse`: its inverse, which is otherwise found by bisection.
     """
 
@@ -42,7 +47,7 @@ class Transformed(Family):
         check_base("Transformed", base)
         if not callable(fn):
             raise TypeError(f"`fn` must be an elementwise function such as `jnp.exp`, got {fn!r}.")
-        self.base, self.fn, self.inverse = base, fn, inverse
+        self.base, self.fn, self.inverse = base, _as_static(fn), _as_static(inverse)
 
     @property
     def batch_shape(self) -> Shape:
@@ -73,33 +78,25 @@ class Transformed(Family):
     def likely_outcome(self) -> Data:
         return self._forward(jnp.asarray(self.base.likely_outcome()))
 
+    def _apply(self, x: Array) -> Array:
+        return self.fn(x).astype(x.dtype)
+
+    def _invert(self, y: Array) -> Array:
+        assert self.inverse is not None
+        return self.inverse(y).astype(y.dtype)
+
+    def _slope(self, x: Array) -> Array:
+        return jax.jvp(self._apply, (x,), (jnp.ones_like(x),))[1]
+
+    @per_case
     def _forward(self, x: Array) -> Array:
         """`fn`, with its limits at the infinities, and no derivative where that is not finite."""
-        fn = self.fn
+        return _forward(self, x)
 
-        def value(x: Array) -> Array:
-            y, far = _apply(fn, x), jnp.sign(x) * _far(x)
-            limit = jnp.where(_apply(fn, far) == _apply(fn, far / 2), _apply(fn, far), x)
-            return jnp.where(jnp.isinf(x) & jnp.isnan(y), limit, y)
-
-        return with_slopes(value, lambda _, x: [_or_zero(_slope(fn, x))])(x)
-
+    @per_case
     def _backward(self, y: Batch) -> Batch:
         """The greatest point of the base that maps to at most `y`."""
-        fn, inverse = self.fn, self.inverse
-
-        def search(y: Batch, least: Batch, greatest: Batch) -> Batch:
-            if inverse is not None:
-                return _apply(inverse, y)
-            # A function that is NaN at infinity overflows on the way there.
-            least, greatest = (
-                jnp.where(jnp.isnan(_apply(fn, end)), jnp.sign(end) * _far(end), end)
-                for end in (least, greatest)
-            )
-            return 0 - first_where(lambda x: _apply(fn, 0 - x) <= y, -greatest, -least)
-
-        ends = (jax.lax.stop_gradient(end + jnp.zeros_like(y)) for end in self.base._support())
-        return with_slopes(search, lambda x, *_: [_or_zero(1 / _slope(fn, x))])(y, *ends)
+        return _backward(self, y)
 
     def _support(self) -> tuple[Any, Any]:
         least, greatest = (self._forward(self._zeros() + end) for end in self.base._support())
@@ -134,7 +131,7 @@ class Transformed(Family):
     def _log_density(self, x: Batch) -> Batch:
         behind, (least, greatest) = self._in_base(x), self._support()
         own = self.base._log_density(behind)
-        value = jnp.where(self.base._is_atom(behind), own, own - jnp.log(_slope(self.fn, behind)))
+        value = jnp.where(self.base._is_atom(behind), own, own - jnp.log(self._slope(behind)))
         slack = 4 * jnp.finfo(x.dtype).eps * jnp.abs(x)
         is_outside = (x + slack < least) | (x - slack > greatest) | (own == -jnp.inf)
         is_outside |= (x <= least) & jnp.isinf(self.base._support()[0])
@@ -153,12 +150,60 @@ class Transformed(Family):
 _behind = per_case(Transformed._in_base)
 
 
-def _apply(fn: Elementwise, x: Array) -> Array:
-    return call_isolated(fn, x).astype(x.dtype)
+@jax.custom_jvp
+def _forward(family: Transformed, x: Array) -> Array:
+    y, far = family._apply(x), jnp.sign(x) * _far(x)
+    at_far = family._apply(far)
+    limit = jnp.where(at_far == family._apply(far / 2), at_far, x)
+    return jnp.where(jnp.isinf(x) & jnp.isnan(y), limit, y)
 
 
-def _slope(fn: Elementwise, x: Array) -> Array:
-    return jax.jvp(lambda own: _apply(fn, own), (x,), (jnp.ones_like(x),))[1]
+@functools.partial(_forward.defjvp, symbolic_zeros=True)
+def _forward_jvp(primals: Any, tangents: Any) -> Pair:
+    (family, x), (changes, step) = primals, tangents
+    y = _forward(family, x)
+    change = jnp.zeros_like(y) + _shift(family, changes, x)
+    if not isinstance(step, SymbolicZero):
+        change += _or_zero(family._slope(x)) * step
+    return y, change
+
+
+@jax.custom_jvp
+def _backward(family: Transformed, y: Batch) -> Batch:
+    if family.inverse is not None:
+        return family._invert(y)
+    ends = (end + family._zeros() + jnp.zeros_like(y) for end in family.base._support())
+    # A function that is NaN at infinity overflows on the way there.
+    least, greatest = (
+        jnp.where(jnp.isnan(family._apply(end)), jnp.sign(end) * _far(end), end) for end in ends
+    )
+    return 0 - first_where(lambda x: family._apply(0 - x) <= y, -greatest, -least)
+
+
+@functools.partial(_backward.defjvp, symbolic_zeros=True)
+def _backward_jvp(primals: Any, tangents: Any) -> Pair:
+    """By implicit differentiation of `fn(x) = y`."""
+    (family, y), (changes, step) = primals, tangents
+    x = _backward(family, y)
+    change = (0 if isinstance(step, SymbolicZero) else step) - _shift(family, changes, x)
+    return x, _or_zero(1 / family._slope(x)) * change
+
+
+def _shift(family: Transformed, changes: Any, x: Array) -> Any:
+    """The change of `fn(x)` with the values that it closes over, or 0 where that is not finite."""
+    leaves, structure = jax.tree.flatten(family)
+    steps = jax.tree.leaves(changes)
+    if all(isinstance(step, SymbolicZero) for step in steps):
+        return 0
+    return _or_zero(
+        jvp_of_moving(lambda *own: structure.unflatten(own)._apply(x), leaves, steps)[1]
+    )
+
+
+def _as_static(function: Any) -> Any:
+    """A module with arrays can be neither hashed nor compared. A method bound to it can."""
+    has_arrays = any(map(eqx.is_array, jax.tree.leaves(function)))
+    return types.MethodType(operator.call, function) if has_arrays else function
 
 
 def _far(like: Array) -> float:
@@ -174,7 +219,7 @@ def _or_zero(slope: Array) -> Array:
 def _trend(family: Transformed) -> tuple[Batch, Batch, Array]:
     """Whether `fn` falls or is flat among some quantiles of the base, as 0 or 1, and its values."""
     x = fixed_quantiles(family.base, *_CHECKED_LEVELS)
-    y, slope = family._forward(x), _slope(family.fn, x)
+    y, slope = family._forward(x), family._slope(x)
     falls = (y[1:] < y[:-1]).any(0) | ((slope < 0) | jnp.isnan(y)).any(0)
     is_flat = (slope[1:] == 0) & (slope[:-1] == 0) & (x[1:] > x[:-1])
     # A flat part is an atom, which quadrature can allow for only at an end.

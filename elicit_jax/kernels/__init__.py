@@ -8,6 +8,8 @@ from ._casewise import casewise as casewise
 from ._chosen_cases import on_chosen_cases as on_chosen_cases
 from ._crps import ensemble_crps as ensemble_crps
 from ._crps import ensemble_crps_in_numpy as ensemble_crps_in_numpy
+from ._meshless import no_mesh as no_mesh
+from ._meshless import without_mesh as without_mesh
 from ._pairs import energy as energy
 from ._pairs import gaussian as gaussian
 from ._pairs import variogram as variogram

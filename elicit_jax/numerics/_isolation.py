@@ -1,26 +1,42 @@
-"""Calling users' functions in both of JAX's precisions, and as their surroundings change.
+"""Keeping users' NumPy arrays out of JAX's hands.
 
-JAX remembers its conversion of a NumPy array for as long as a traced program holds it, and reuses
+JAX may read an array after the call that passed it has returned, when its owner has refilled it.
+JAX also remembers its conversion of an array for as long as a traced program holds it, and reuses
 it whether or not x64 is on. A function that closes over a float64 array would therefore fail in
 float32 once it had been traced in float64, and the other way round. So no program of ours holds the
 original.
 """
 
-import dis
-import functools
-import numbers
-import types
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.core
 import numpy as np
 
+ALIGNMENT = 64
+"""JAX reads an array in place if it starts at a multiple of this many bytes."""
+
+_WORTH_ALIGNING = 1 << 16  # bytes
+
 
 def fresh_view(leaf: Any) -> Any:
-    """The same data under a new identity, of which JAX has no memory."""
-    return leaf.view() if type(leaf) is np.ndarray else leaf
+    """The data as it is now, in an array that no one else writes to and JAX has no memory of."""
+    if type(leaf) is not np.ndarray:
+        return leaf
+    is_converted = jax.dtypes.canonicalize_dtype(leaf.dtype) != leaf.dtype  # which copies at once
+    return leaf.view() if is_converted else aligned_copy(leaf, leaf.dtype)
+
+
+def aligned_copy(array: Any, dtype: Any) -> np.ndarray:
+    """A copy that JAX need not copy again."""
+    array = np.asarray(array)
+    if (size := array.size * dtype.itemsize) < _WORTH_ALIGNING:
+        return np.array(array, dtype)
+    memory = np.empty(size + ALIGNMENT, np.uint8)
+    copy = np.ndarray(array.shape, dtype, memory.data, -memory.ctypes.data % ALIGNMENT)
+    copy[...] = array
+    return copy
 
 
 def call_isolated(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -37,21 +53,3 @@ def call_isolated(function: Callable[..., Any], *arguments: Any) -> Any:
 
     outputs = jax.core.eval_jaxpr(program.jaxpr, list(map(copied, program.consts)), *leaves)
     return jax.tree.unflatten(jax.tree.structure(shapes), outputs)
-
-
-def outside_values(leaves: Iterable[Any]) -> tuple[Hashable, ...]:
-    """The numbers that functions among the leaves read from globals or closures.
-
-    A cache key that holds them compiles anew when a loop changes one, where `jit` would go on with
-    the first.
-    """
-    functions = [leaf for leaf in leaves if type(leaf) is types.FunctionType]
-    named = (f.__globals__.get(name) for f in functions for name in _global_names(f.__code__))
-    cells = (cell for f in functions for cell in f.__closure__ or ())
-    closed = (cell.cell_contents for cell in cells if cell != types.CellType())
-    return tuple(own for own in (*named, *closed) if isinstance(own, numbers.Number))
-
-
-@functools.lru_cache(maxsize=256)
-def _global_names(code: types.CodeType) -> list[str]:
-    return [step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL"]

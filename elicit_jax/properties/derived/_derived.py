@@ -1,5 +1,6 @@
 """The derived identification function and score, under the rules for every score."""
 
+import dataclasses
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -9,12 +10,22 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from ...contract import Formula, apply_to_vectors
+from ...contract import (
+    Formula,
+    Skeleton,
+    Source,
+    apply_to_vectors,
+    in_children,
+    split,
+    with_current_code,
+    with_stand_ins,
+)
 from ...forecasts import ClassForecast, Data, Requirement, as_data, shape_of
-from ...numerics import call_isolated, nan_gradient_where, over_batch
+from ...numerics import nan_gradient_where, over_batch
 from .._property import EventShape, Property, formula_of
 from ._level_sets import LevelSets
 from ._look_up import look_up
+from ._origin import Origin
 from ._route import ExtendingRoute, Route, Scalar
 from ._statistic import Probs, Statistic, Vector
 
@@ -27,6 +38,7 @@ class Derived(Property):
     """Whether outcomes may lie off the support."""
     route: Route | None = None
     right_inverse: Callable[[Array], Array] | None = None
+    origin: Origin | None = None
 
     @property
     def statistic(self) -> Statistic:
@@ -91,13 +103,10 @@ class Derived(Property):
     def _identify_grid(self, reports: Float[Array, " t"], outcomes: Float[Array, " n"]) -> Array:
         """For a single number: `[t, n]`, with one search for each report and not for each pair."""
 
-        def at(report: Scalar, outcome: Scalar) -> Array:
-            column, reachable = self._identify_case(report[None], outcome)
-            return jnp.where(reachable, column, jnp.nan)
+        def call(own: Derived) -> Array:
+            return _identify_grid(*split(own), reports, outcomes)
 
-        grid = jax.vmap(jax.vmap(functools.partial(call_isolated, at), (None, 0)), (0, None))
-        with jax.default_matmul_precision("highest"):
-            return grid(reports, outcomes)
+        return with_current_code(call, self, (_identify_grid, reports.dtype, outcomes.dtype))
 
     def _each_case(self, formula: Callable[..., Any], report: Array, outcome: Array) -> Any:
         vector = report if self.report_shape else report[..., None]
@@ -143,6 +152,24 @@ class Derived(Property):
     def _stand_ins(self, like: Array) -> tuple[Data, Data]:
         support = self.statistic.support
         return self.sets.start_reports[0].reshape(like.shape), 0 if support is None else support[0]
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _identify_grid(
+    skeleton: Skeleton, arrays: list[Data], reports: Array, outcomes: Array
+) -> Array:
+    def at(report: Scalar, outcome: Scalar) -> Array:
+        column, reachable = skeleton.filled(arrays)._identify_case(report[None], outcome)
+        return jnp.where(reachable, column, jnp.nan)
+
+    with jax.default_matmul_precision("highest"):
+        return jax.vmap(jax.vmap(at, (None, 0)), (0, None))(reports, outcomes)
+
+
+@with_stand_ins.register
+def _with_current_tables(derived: Derived, sources: list[Source]) -> Derived:
+    current = derived.origin.refreshed(derived) if derived.origin else derived
+    return in_children(dataclasses.replace(current, origin=None), sources)
 
 
 _SCORE = formula_of("score", "_loss", "_requirements", spoils_gradients=True)

@@ -1,6 +1,7 @@
 """`identification` and `elicit`: the steps, in order."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -13,6 +14,7 @@ from ._audit import audit
 from ._convexity import find_witness
 from ._curvature import coupled_blocks, find_certificate
 from ._derived import Derived
+from ._origin import Origin
 from ._osband_route import build_osband_routes
 from ._ratio_route import RatioRoute, build_ratio_route
 from ._route import ExtendingRoute, Route
@@ -48,13 +50,22 @@ def identification(
     **Reference:** Frongillo and Kash (2015).
     """
     with in_float64():
-        survey = Survey(make_statistic(statistic, n_outcomes, support), np.random.default_rng(seed))
+        checked = make_statistic(statistic, n_outcomes, support)
+    derive = functools.partial(_identified, checked, right_inverse, seed)
+    origin = Origin(checked, derive)
+    return plain_function(dataclasses.replace(derive(), origin=origin).identify)
+
+
+def _identified(
+    statistic: Statistic, right_inverse: Callable[[Any], Any] | None, seed: int
+) -> Derived:
+    with in_float64():
+        survey = Survey(statistic, np.random.default_rng(seed))
         if refusal := _refusal(survey):
             raise StatisticError(refusal.reason or f"It has no identification function. {refusal}")
         if right_inverse is not None:
             _check_right_inverse(survey, right_inverse)
-        derived = Derived(survey.level_sets, _extends(survey, None), None, right_inverse)
-        return plain_function(derived.identify)
+        return Derived(survey.level_sets, _extends(survey, None), None, right_inverse)
 
 
 def elicit(
@@ -78,7 +89,24 @@ def elicit(
     **Reference:** Frongillo and Kash (2015).
     """
     with in_float64():
-        survey = Survey(make_statistic(statistic, n_outcomes, support), np.random.default_rng(seed))
+        checked = make_statistic(statistic, n_outcomes, support)
+
+    def derive_again() -> Derived:
+        now = _verdict(checked, seed)
+        if now.derived is None or (found.route and not now.route):
+            raise StatisticError(f"The statistic has changed since `elicit` was called. {now}")
+        return now.derived
+
+    origin = Origin(checked, derive_again)
+    found = _verdict(checked, seed)
+    if found.derived is None:
+        return found
+    return dataclasses.replace(found, derived=dataclasses.replace(found.derived, origin=origin))
+
+
+def _verdict(statistic: Statistic, seed: int) -> Verdict:
+    with in_float64():
+        survey = Survey(statistic, np.random.default_rng(seed))
         if refusal := _refusal(survey):
             return refusal
         if certificate := find_certificate(survey):

@@ -5,13 +5,13 @@ import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import equinox as eqx
 import jax
 import jax.core
 import numpy as np
 from jaxtyping import Float
 
 from ..._user_code import first_line
+from ...contract import split
 from ._level_sets import LevelSets
 from ._statistic import Statistic, StatisticError
 
@@ -33,14 +33,16 @@ def in_float64() -> Iterator[None]:
 
 def batched(function: Callable[..., Any], *shared: Any) -> Callable[..., Any]:
     """`function(*shared, *case)` over NumPy batches of any length, compiled for one."""
-    compiled = eqx.filter_jit(
-        lambda shared, cases: jax.vmap(functools.partial(function, *shared))(*cases)
-    )
+    skeleton, given = split(shared)
+
+    @jax.jit  # a new one, which goes with the functions that it closes over
+    def compiled(given: list[Any], cases: list[Any]) -> Any:
+        return jax.vmap(functools.partial(function, *skeleton.filled(given)))(*cases)
 
     def call(*arrays: np.ndarray) -> Any:
         n = len(arrays[0])
         rows = np.arange(-(-n // _BATCH) * _BATCH).reshape(-1, _BATCH) % n
-        parts = [compiled(shared, [a[chunk] for a in arrays]) for chunk in rows]
+        parts = [compiled(given, [a[chunk] for a in arrays]) for chunk in rows]
         return jax.tree.map(lambda *pieces: np.concatenate(pieces)[:n], *parts)
 
     return call

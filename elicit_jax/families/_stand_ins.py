@@ -1,0 +1,145 @@
+"""Stand-ins for users' code in a family: a subclass's formulas, or what a wrapper calls.
+
+Quadrature and `casewise` call a formula with ever new shapes, some only when a program is lowered.
+So each is traced for one case, and mapped. Its constants become parameters of the family, with the
+batch axes first, and so pass through `casewise` and the custom rules as the others do.
+"""
+
+import functools
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+from ..contract import (
+    Request,
+    Source,
+    StandIn,
+    Trace,
+    in_children,
+    is_host_call,
+    is_library_function,
+    overridden,
+    replaying,
+    split,
+    trace,
+    with_stand_ins,
+)
+from ..forecasts import Data
+from ..kernels import no_mesh, without_mesh
+from ..kernels._casewise import _inside
+from ..numerics import Batch, aligned
+from ._distribution import Distribution
+from ._family import Family
+from ._per_case import per_case
+from ._transformed import Transformed
+
+_OF_OBJECT = ("_log_density", "_log_tails", "_support", "_error_and_spread")
+_OF_ATOMS = ("_nearest_atom", "_next_atom")
+_POINTS = ("_kinks", "_further_guides")  # these give lists of `[count, *batch]`
+_FORMULAS = (*_OF_OBJECT, *_OF_ATOMS, *_POINTS, "_quantile", "_crps", "_variance")
+_FORMULAS += ("_log_power_integral", "_log_tails_before")
+
+_LARGEST_PARAMETER = 4  # entries; quadrature takes fewer cases at a time as they grow
+
+
+@with_stand_ins.register
+def with_family_stand_ins(family: Family, sources: list[Source]) -> Any:
+    names = {name for name in overridden(type(family)) if name in _FORMULAS}
+    copy = in_children(family, sources)
+    fields = vars(copy)
+    if isinstance(family, Distribution):
+        names.update(_OF_OBJECT)
+    if isinstance(family, Transformed):
+        for field, method in [("fn", "_apply"), ("inverse", "_invert")]:
+            if fields[field] is not None and not is_library_function(fields[field]):
+                names.add(method)
+                fields = fields | {field: jnp.positive}  # never called
+    if not names:
+        return copy
+    sources.append(functools.partial(_trace_one_case, family))
+    stand_in = StandIn(len(sources) - 1)
+    return replaying(type(family), tuple(sorted(names)), _replay, fields, stand_in)
+
+
+def _trace_one_case(family: Family, request: Request) -> tuple[Trace, list[Data]]:
+    name, dtype = request.method, request.types[0].dtype
+    leaves, structure = jax.tree.flatten(family)
+
+    def formula(parameters: list[Array], arguments: tuple[Array, ...]) -> Any:
+        result = _inside(getattr(structure.unflatten(parameters), name), *arguments)
+        if name in _POINTS:
+            result = [point for points in result for point in points]
+        return jax.tree.map(lambda own: jnp.asarray(own, dtype), result)
+
+    with no_mesh():
+        traced, constants = trace(formula, request.arguments, request.types, _stays_inside)
+    batch = family.batch_shape
+    like = leaves[0][(..., *[0] * (np.ndim(leaves[0]) - len(batch)))] if batch else 0.0
+    constants = [_as_parameter(constant, like, dtype) for constant in constants]
+    if shape := jnp.broadcast_shapes(*traced.result_shapes):
+        # The code reads an array with a value for each case, so each case must know its place.
+        if jnp.broadcast_shapes(shape, batch) != batch:
+            raise ValueError(
+                f"A function in this `{type(family).__name__}` gives shape {shape} for one point. "
+                f"It must be elementwise, or have a value for each case of the batch {batch}."
+            )
+        places = np.arange(math.prod(shape), dtype=dtype).reshape(shape)
+        constants.append(np.broadcast_to(places, batch))
+    return traced, constants
+
+
+def _stays_inside(constant: Data) -> bool:
+    """Whether it cannot be a parameter, where NaN means a missing case and all are floats."""
+    if constant.size > _LARGEST_PARAMETER or not jnp.issubdtype(constant.dtype, jnp.floating):
+        return True
+    return not np.isfinite(np.asarray(constant)).all()
+
+
+def _as_parameter(constant: Data, like: Data, dtype: Any) -> Data:
+    if is_host_call(like):
+        return np.broadcast_to(np.asarray(constant, dtype), np.shape(like) + constant.shape)
+    return _spread(constant, like if isinstance(like, jax.Array) else np.zeros_like(like), dtype)
+
+
+@functools.partial(jax.jit, static_argnums=2, keep_unused=True)
+def _spread(constant: Array, like: Array, dtype: Any) -> Array:
+    value = constant.astype(dtype)
+    if jnp.issubdtype(constant.dtype, jnp.integer):  # NaN, rather than another number
+        value = jnp.where(value.astype(constant.dtype) == constant, value, jnp.nan)
+    return aligned([like.astype(dtype), value], [0, value.ndim])[2]
+
+
+def _replay(family: Any, name: str, /, *arguments: Batch) -> Any:
+    result = _each_case(family, *arguments, name=name)
+    return [point[None] for point in result] if name in _POINTS else result
+
+
+@per_case
+def _each_case(family: Any, *arguments: Batch, name: str) -> Any:
+    nodes = jax.tree.leaves(family, is_leaf=lambda own: isinstance(own, StandIn))
+    parameters = [own for own in nodes if not isinstance(own, StandIn)]
+    ndim = len(family.batch_shape)
+    types = [jax.ShapeDtypeStruct(own.shape[ndim:], own.dtype) for own in parameters]
+    types += [jax.ShapeDtypeStruct((), own.dtype) for own in arguments]
+    request = Request(name, split((parameters, arguments))[0], tuple(types))
+    traced, constants = family.stand_in.look_up(request)
+    shape = jnp.broadcast_shapes(*traced.result_shapes)
+
+    def one(constants: list[Array], *own: Any) -> Any:
+        if not shape:
+            return traced(constants, *own)
+        place = constants[-1].astype(jnp.int32)
+        every = traced(constants[:-1], *own)
+        return jax.tree.map(lambda values: jnp.broadcast_to(values, shape).ravel()[place], every)
+
+    leaves, structure = jax.tree.flatten((constants, parameters))
+    ndims = [own.ndim - ndim for own in leaves] + [0] * len(arguments)
+    zeros, *arrays = aligned([*leaves, *arguments], ndims)
+    for _ in zeros.shape:
+        one = jax.vmap(one)
+    given = *structure.unflatten(arrays[: len(leaves)]), tuple(arrays[len(leaves) :])
+    return jax.tree.map(zeros.__add__, without_mesh(one, *given))
