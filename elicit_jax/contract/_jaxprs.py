@@ -53,17 +53,15 @@ class Trace(_Key):
         return [aval.shape for aval in self._jaxpr.out_avals]  # pyright: ignore[reportAttributeAccessIssue]
 
     def __call__(self, constants: Sequence[Data], *arguments: Any) -> Any:
-        variables = self._jaxpr.constvars[len(self._inside) :]
+        variables = self._jaxpr.invars[len(self._inside) :][: len(self._concrete)]
         values = []
         for value, variable, is_concrete in zip(constants, variables, self._concrete, strict=True):
             if jax.typeof(value).dtype != (dtype := variable.aval.dtype):  # pyright: ignore[reportAttributeAccessIssue]
                 value = jnp.asarray(value).astype(dtype)
             # A custom rule gives every argument a tangent, and 0 times an infinite slope is NaN.
             values.append(jax.lax.stop_gradient(value) if is_concrete else value)
-        arrays = split(arguments)[1]
-        return self._result.filled(
-            jax.core.eval_jaxpr(self._jaxpr, [*self._inside, *values], *arrays)
-        )
+        inputs = (*self._inside, *values, *split(arguments)[1])
+        return self._result.filled(jax.core.eval_jaxpr(self._jaxpr, [], *inputs))
 
 
 def trace(
@@ -91,7 +89,8 @@ def trace(
     equations, outputs = _without_values(closed, closed.jaxpr.invars, found, True)
     inside = {v: _copied(a) for v, a in found.items() if _is_concrete(a) and stays_inside(a)}
     outside = {v: a for v, a in found.items() if v not in inside}
-    jaxpr = closed.jaxpr.replace(constvars=[*inside, *outside], eqns=equations, outvars=outputs)
+    inputs = [*inside, *outside, *closed.jaxpr.invars]
+    jaxpr = closed.jaxpr.replace(constvars=[], invars=inputs, eqns=equations, outvars=outputs)
     constants = list(outside.values())
     concrete = list(map(_is_concrete, constants))
     return Trace(jaxpr, list(inside.values()), results[0], concrete), constants

@@ -29,12 +29,11 @@ from ..contract import (
     with_stand_ins,
 )
 from ..forecasts import Data
-from ..kernels import no_mesh, without_mesh
+from ..kernels import casewise, no_mesh, without_mesh
 from ..kernels._casewise import _inside
-from ..numerics import Batch, aligned
+from ..numerics import Batch, Shape, aligned
 from ._distribution import Distribution
 from ._family import Family
-from ._per_case import per_case
 from ._transformed import Transformed
 
 _OF_OBJECT = ("_log_density", "_log_tails", "_support", "_error_and_spread")
@@ -43,6 +42,8 @@ _POINTS = ("_kinks", "_further_guides")  # these give lists of `[count, *batch]`
 _FORMULAS = (*_OF_OBJECT, *_OF_ATOMS, *_POINTS, "_quantile", "_crps", "_variance")
 _FORMULAS += ("_log_power_integral", "_log_tails_before")
 
+_PLAIN = {type(None), bool}
+_USUAL_LITERALS = (0, 0.5, 1, 2)  # of either sign; most formulas have several
 _LARGEST_PARAMETER = 4  # entries; quadrature takes fewer cases at a time as they grow
 
 
@@ -51,7 +52,7 @@ def with_family_stand_ins(family: Family, sources: list[Source]) -> Any:
     names = {name for name in overridden(type(family)) if name in _FORMULAS}
     copy = in_children(family, sources)
     fields = vars(copy)
-    if isinstance(family, Distribution):
+    if isinstance(family, Distribution) and not _is_numpyro_s_own(family):
         names.update(_OF_OBJECT)
     if isinstance(family, Transformed):
         for field, method in [("fn", "_apply"), ("inverse", "_invert")]:
@@ -63,6 +64,17 @@ def with_family_stand_ins(family: Family, sources: list[Source]) -> Any:
     sources.append(functools.partial(_trace_one_case, family))
     stand_in = StandIn(len(sources) - 1)
     return replaying(type(family), tuple(sorted(names)), _replay, fields, stand_in)
+
+
+def _is_numpyro_s_own(family: Distribution) -> bool:
+    """Whether it holds nothing but NumPyro's classes and numbers, and so cannot change."""
+
+    def is_own(node: Any) -> bool:
+        kind = (node.node_data() or [object])[0]
+        is_known = kind.__module__.partition(".")[0] in ("builtins", "numpyro")
+        return is_known and all(map(is_own, node.children()))
+
+    return is_own(family.rebuild.structure) and set(map(type, family.rebuild.fixed)) <= _PLAIN
 
 
 def _trace_one_case(family: Family, request: Request) -> tuple[Trace, list[Data]]:
@@ -93,10 +105,11 @@ def _trace_one_case(family: Family, request: Request) -> tuple[Trace, list[Data]
 
 
 def _stays_inside(constant: Data) -> bool:
-    """Whether it cannot be a parameter, where NaN means a missing case and all are floats."""
+    """Whether to compile it in. A parameter takes room in each case, and its NaN means missing."""
     if constant.size > _LARGEST_PARAMETER or not jnp.issubdtype(constant.dtype, jnp.floating):
         return True
-    return not np.isfinite(np.asarray(constant)).all()
+    sizes = np.abs(np.asarray(constant))
+    return not np.isfinite(sizes).all() or (not sizes.ndim and sizes in _USUAL_LITERALS)
 
 
 def _as_parameter(constant: Data, like: Data, dtype: Any) -> Data:
@@ -114,32 +127,32 @@ def _spread(constant: Array, like: Array, dtype: Any) -> Array:
 
 
 def _replay(family: Any, name: str, /, *arguments: Batch) -> Any:
-    result = _each_case(family, *arguments, name=name)
+    nodes = jax.tree.leaves(family, is_leaf=lambda own: isinstance(own, StandIn))
+    parameters = [own for own in nodes if not isinstance(own, StandIn)]
+    dtype, ndim = jnp.result_type(*parameters, *arguments), len(family.batch_shape)
+    given = parameters, tuple(jnp.asarray(own, dtype) for own in arguments)
+    events = [own.shape[ndim:] for own in parameters] + [()] * len(arguments)
+    types = tuple(jax.ShapeDtypeStruct(event, dtype) for event in events)
+    traced, constants = family.stand_in.look_up(Request(name, split(given)[0], types))
+
+    events = [own.shape[ndim:] for own in constants] + events
+    arrays, structure = jax.tree.flatten((constants, *given))
+    formula = functools.partial(_each_case, traced, structure, events)
+    size = "long" if isinstance(family, Distribution) else "short"  # it may fall back on quadrature
+    result = casewise(formula, [jnp.asarray(own, dtype) for own in arrays], events, size)
     return [point[None] for point in result] if name in _POINTS else result
 
 
-@per_case
-def _each_case(family: Any, *arguments: Batch, name: str) -> Any:
-    nodes = jax.tree.leaves(family, is_leaf=lambda own: isinstance(own, StandIn))
-    parameters = [own for own in nodes if not isinstance(own, StandIn)]
-    ndim = len(family.batch_shape)
-    types = [jax.ShapeDtypeStruct(own.shape[ndim:], own.dtype) for own in parameters]
-    types += [jax.ShapeDtypeStruct((), own.dtype) for own in arguments]
-    request = Request(name, split((parameters, arguments))[0], tuple(types))
-    traced, constants = family.stand_in.look_up(request)
+def _each_case(traced: Trace, structure: Any, events: list[Shape], *arrays: Array) -> Any:
     shape = jnp.broadcast_shapes(*traced.result_shapes)
 
     def one(constants: list[Array], *own: Any) -> Any:
         if not shape:
             return traced(constants, *own)
-        place = constants[-1].astype(jnp.int32)
-        every = traced(constants[:-1], *own)
+        place, every = constants[-1].astype(jnp.int32), traced(constants[:-1], *own)
         return jax.tree.map(lambda values: jnp.broadcast_to(values, shape).ravel()[place], every)
 
-    leaves, structure = jax.tree.flatten((constants, parameters))
-    ndims = [own.ndim - ndim for own in leaves] + [0] * len(arguments)
-    zeros, *arrays = aligned([*leaves, *arguments], ndims)
+    zeros, *cases = aligned(arrays, list(map(len, events)))
     for _ in zeros.shape:
         one = jax.vmap(one)
-    given = *structure.unflatten(arrays[: len(leaves)]), tuple(arrays[len(leaves) :])
-    return jax.tree.map(zeros.__add__, without_mesh(one, *given))
+    return jax.tree.map(zeros.__add__, without_mesh(one, *structure.unflatten(cases)))

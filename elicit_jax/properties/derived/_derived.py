@@ -27,7 +27,7 @@ from ._level_sets import LevelSets
 from ._look_up import look_up
 from ._origin import Origin
 from ._route import ExtendingRoute, Route, Scalar
-from ._statistic import Probs, Statistic, Vector
+from ._statistic import Probs, Statistic, StatisticError, Vector
 
 
 class Derived(Property):
@@ -39,6 +39,7 @@ class Derived(Property):
     route: Route | None = None
     right_inverse: Callable[[Array], Array] | None = None
     origin: Origin | None = None
+    """Derives it again once the statistic has changed."""
 
     @property
     def statistic(self) -> Statistic:
@@ -83,7 +84,8 @@ class Derived(Property):
         return jnp.abs(outcome[..., None] - support) / jnp.abs(support).max()
 
     def _loss_of_case(self, report: Vector, outcome: Scalar) -> tuple[Array, Array]:
-        assert self.route is not None
+        if self.route is None:
+            raise StatisticError("The statistic, as it is now, has no loss. `elicit` says why.")
         if self.extends and isinstance(self.route, ExtendingRoute):
             return self.route.at_value(report, outcome)
         return self.route.at_index(report, self._index(outcome))

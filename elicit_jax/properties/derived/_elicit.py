@@ -90,18 +90,18 @@ def elicit(
     """
     with in_float64():
         checked = make_statistic(statistic, n_outcomes, support)
-
-    def derive_again() -> Derived:
-        now = _verdict(checked, seed)
-        if now.derived is None or (found.route and not now.route):
-            raise StatisticError(f"The statistic has changed since `elicit` was called. {now}")
-        return now.derived
-
-    origin = Origin(checked, derive_again)
+    origin = Origin(checked, functools.partial(_derived_again, checked, seed))
     found = _verdict(checked, seed)
     if found.derived is None:
         return found
     return dataclasses.replace(found, derived=dataclasses.replace(found.derived, origin=origin))
+
+
+def _derived_again(statistic: Statistic, seed: int) -> Derived:
+    found = _verdict(statistic, seed)
+    if found.derived is None:
+        raise StatisticError(f"The statistic has changed since `elicit` was called. {found}")
+    return found.derived
 
 
 def _verdict(statistic: Statistic, seed: int) -> Verdict:
