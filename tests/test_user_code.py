@@ -204,7 +204,7 @@ def test_a_sweep_follows_its_value_and_compiles_once(build, want):
     call = build(lambda: state.value)
     assert_allclose(call(), want(1.25), rtol=1e-6)
     before = programs()
-    for state.value in (1.5, 1.75):
+    for state.value in (1.4, 1.75):
         assert_allclose(call(), want(state.value), rtol=1e-6)
     assert programs() == before
 

@@ -152,10 +152,15 @@ _behind = per_case(Transformed._in_base)
 
 @jax.custom_jvp
 def _forward(family: Transformed, x: Array) -> Array:
-    y, far = family._apply(x), jnp.sign(x) * _far(x)
-    at_far = family._apply(far)
-    limit = jnp.where(at_far == family._apply(far / 2), at_far, x)
-    return jnp.where(jnp.isinf(x) & jnp.isnan(y), limit, y)
+    y = family._apply(x)
+    is_lost = jnp.isinf(x) & jnp.isnan(y)
+
+    def with_limits() -> Array:
+        far = jnp.sign(x) * _far(x)
+        at_far = family._apply(far)
+        return jnp.where(is_lost, jnp.where(at_far == family._apply(far / 2), at_far, x), y)
+
+    return jax.lax.cond(is_lost.any(), with_limits, lambda: y)
 
 
 @functools.partial(_forward.defjvp, symbolic_zeros=True)
