@@ -97,6 +97,7 @@ def _dispatch(
     on_host = is_host_call((leaves, where))
     if not may_hold_code(tree, leaves, structure):
         return _execute(formula, where, batch, on_host, tree)
+    # These decide with which shapes and types the formula calls the code.
     events = tuple(
         (len(shape), shape_of(leaf)[len(shape) :], *_precision_given(leaf))
         for argument, shape in zip(arguments, formula.batch_shapes(arguments), strict=True)

@@ -42,7 +42,7 @@ class Trace(_Key):
     """A function of `(constants, *arguments)`. Traces that do the same are equal."""
 
     def __init__(
-        self, jaxpr: Jaxpr, inside: list[Data], result: Skeleton, concrete: list[bool]
+        self, jaxpr: Any, inside: list[Data], result: Skeleton, concrete: list[bool]
     ) -> None:
         self._jaxpr, self._inside, self._result, self._concrete = jaxpr, inside, result, concrete
         values = tuple(map(_describe_value, inside))
@@ -50,13 +50,13 @@ class Trace(_Key):
 
     @property
     def result_shapes(self) -> list[tuple[int, ...]]:
-        return [aval.shape for aval in self._jaxpr.out_avals]  # pyright: ignore[reportAttributeAccessIssue]
+        return [aval.shape for aval in self._jaxpr.out_avals]
 
     def __call__(self, constants: Sequence[Data], *arguments: Any) -> Any:
         variables = self._jaxpr.invars[len(self._inside) :][: len(self._concrete)]
         values = []
         for value, variable, is_concrete in zip(constants, variables, self._concrete, strict=True):
-            if jax.typeof(value).dtype != (dtype := variable.aval.dtype):  # pyright: ignore[reportAttributeAccessIssue]
+            if jax.typeof(value).dtype != (dtype := variable.aval.dtype):
                 value = jnp.asarray(value).astype(dtype)
             # A custom rule gives every argument a tangent, and 0 times an infinite slope is NaN.
             values.append(jax.lax.stop_gradient(value) if is_concrete else value)
@@ -108,7 +108,10 @@ def _copied(value: Data) -> Data:
 def _without_values(
     closed: ClosedJaxpr, inputs: Sequence[Any], found: dict[Var, Data], takes_floats: bool
 ) -> tuple[list[JaxprEqn], list[Any]]:
-    """The equations and outputs, with a new variable in `found` for each constant."""
+    """The equations and outputs, with a new variable in `found` for each constant.
+
+    An inner `jit` that has constants is inlined, or the trace would keep them alive.
+    """
     jaxpr = closed.jaxpr
 
     def take_out(value: Data, aval: Any) -> Var:
@@ -122,21 +125,24 @@ def _without_values(
     def read(atom: Any, kept: Sequence[float] = ()) -> Any:
         if not isinstance(atom, Literal):
             return names[atom]
-        is_float = takes_floats and jnp.issubdtype(atom.aval.dtype, jnp.floating)  # pyright: ignore[reportAttributeAccessIssue]
-        if is_float and float(atom.val) not in kept:
-            return take_out(atom.val, atom.aval)
-        return Literal(np.array(atom.val, atom.aval.dtype), atom.aval)  # pyright: ignore[reportAttributeAccessIssue]
+        aval: Any = atom.aval
+        if takes_floats and jnp.issubdtype(aval.dtype, jnp.floating) and atom.val not in kept:
+            return take_out(atom.val, aval)
+        return Literal(np.array(atom.val, aval.dtype), aval)
+
+    def widened(atom: Any, equation: JaxprEqn, position: int) -> Any:
+        """A float32 program of the user's own may be holding a narrowed conversion of a NumPy
+        array, which JAX then puts where the trace expects float64."""
+        is_numpy = type(atom) is Var and type(found.get(atom)) is np.ndarray
+        if is_numpy and found[atom].dtype == np.float32 and _takes_float64(equation, position):
+            return take_out(found[atom], atom.aval.update(dtype=np.dtype(float)))
+        return atom
 
     equations = []
     for equation in jaxpr.eqns:
         kept = _FAST_EXPONENTS if equation.primitive.name == "pow" else ()
         operands = [read(atom, kept) for atom in equation.invars]
-        for i, operand in enumerate(operands):
-            # A float32 program of the user's own may be holding a narrowed conversion of a NumPy
-            # array, which JAX then puts where the trace expects float64.
-            is_narrow = type(operand) is Var and type(found.get(operand)) is np.ndarray
-            if is_narrow and operand.aval.dtype == np.float32 and _takes_float64(equation, i):
-                operands[i] = take_out(found[operand], operand.aval.update(dtype=np.dtype(float)))
+        operands = [widened(own, equation, i) for i, own in enumerate(operands)]
         if _is_jit_with_constants(equation):
             inner, outputs = _without_values(equation.params["jaxpr"], operands, found, False)
             equations += inner
@@ -195,7 +201,8 @@ def _describe_param(param: Any, with_rules: bool) -> Hashable:
     if not isinstance(param, Jaxpr | ClosedJaxpr):
         return param
     if (key := _described[with_rules].get(param)) is None:
-        jaxpr, values = getattr(param, "jaxpr", param), getattr(param, "consts", ())
+        jaxpr: Any = getattr(param, "jaxpr", param)
+        values = getattr(param, "consts", ())
         key = _Key(_describe_jaxpr(jaxpr, with_rules), *map(_describe_value, values))
         _described[with_rules][param] = key
     return key

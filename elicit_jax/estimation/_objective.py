@@ -37,10 +37,11 @@ class Objective:
         arrays = jax.tree.map(_in_float64, arrays)
 
         def losses(arrays: Any, free: Free) -> Array:
-            return _losses(layout, is_enlarged, score, *eqx.combine(arrays, rest), free)
+            leaves, outcome, inputs = eqx.combine(arrays, rest)
+            return _losses(layout, is_enlarged, score, leaves, outcome, inputs, free)
 
-        skeleton, leaves = split((arrays, start))
-        self._trace, constants = trace(losses, skeleton, list(map(jax.typeof, leaves)))
+        skeleton, given = split((arrays, start))
+        self._trace, constants = trace(losses, skeleton, list(map(jax.typeof, given)))
         self._arrays = jax.device_put((constants, arrays))
 
     def losses_and_slopes(self, free: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

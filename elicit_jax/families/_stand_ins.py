@@ -37,10 +37,13 @@ from ._family import Family
 from ._transformed import Transformed
 
 _OF_OBJECT = ("_log_density", "_log_tails", "_support", "_error_and_spread")
-_OF_ATOMS = ("_nearest_atom", "_next_atom")
 _POINTS = ("_kinks", "_further_guides")  # these give lists of `[count, *batch]`
-_FORMULAS = (*_OF_OBJECT, *_OF_ATOMS, *_POINTS, "_quantile", "_crps", "_variance")
-_FORMULAS += ("_log_power_integral", "_log_tails_before")
+_FORMULAS = (
+    *_OF_OBJECT,
+    *_POINTS,
+    *("_quantile", "_crps", "_variance", "_log_power_integral"),
+    *("_log_tails_before", "_nearest_atom", "_next_atom"),
+)
 
 _PLAIN = {type(None), bool}
 _USUAL_LITERALS = (0, 0.5, 1, 2)  # of either sign; most formulas have several
@@ -82,6 +85,7 @@ def _trace_one_case(family: Family, request: Request) -> tuple[Trace, list[Data]
     leaves, structure = jax.tree.flatten(family)
 
     def formula(parameters: list[Array], arguments: tuple[Array, ...]) -> Any:
+        # The replay runs in `casewise`. A nested one would be a new object in each trace.
         result = _inside(getattr(structure.unflatten(parameters), name), *arguments)
         if name in _POINTS:
             result = [point for points in result for point in points]
