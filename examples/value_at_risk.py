@@ -68,7 +68,7 @@ def main(steps=500):
             f"{np.mean(later <= report[:, 0]):.1%} of days; "
             f"backtest p = {backtest(report, later, RISK).p_value:.3f}"
         )
-    difference = ej.compare.diebold_mariano(losses["model"], losses["historical"], method="hac")
+    difference = ej.compare.diebold_mariano(losses["model"], losses["historical"])
     print(difference)
     return difference
 

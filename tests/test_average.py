@@ -38,6 +38,7 @@ def test_masked_cases_get_zero_gradient():
 @pytest.mark.parametrize("score", [np.inf, np.nan])
 def test_a_case_of_weight_0_does_not_count(score):
     assert ej.average([score, 2], [0, 1]) == 2
+    assert ej.evaluate(ej.crps, ej.Ensemble([0.0]), [score, 2], weights=[0, 1]) == 2
     value, slopes = jax.value_and_grad(ej.average)(jnp.array([score, 2]), jnp.array([0, 1]))
     assert_allclose([value, *slopes], [2, 0, 1])
 

@@ -198,10 +198,10 @@ def test_the_difference_band_covers_for_overlapping_forecasts():
     for _ in range(300):
         a, b, y = np.lib.stride_tricks.sliding_window_view(rng.normal(size=(3, 403)), 4, 1).sum(-1)
         found = murphy({"a": a, "b": b}, y, thresholds=0.0)
-        bands = found.difference(horizon=4), found.difference()
+        bands = found.difference(horizon=4), found.difference(), found.difference(lags=0)
         covered.append([band.lower[0] < 0 < band.upper[0] for band in bands])
-    with_lags, without = np.mean(covered, 0)
-    assert without < 0.9 < 0.92 < with_lags
+    told, untold, without_lags = np.mean(covered, 0)
+    assert without_lags < 0.9 < 0.92 < min(told, untold)
 
 
 def test_inflation(shared_data, expected):

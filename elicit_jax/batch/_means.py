@@ -41,7 +41,7 @@ def sums_of(part: Part, scores: Any) -> Sums:
     def weighted(column: np.ndarray) -> np.ndarray:
         if weights is None:
             return column
-        return weights * np.where((weights == 0) & np.isinf(column), 0, column)
+        return weights * np.where(weights == 0, 0, column)
 
     columns = (
         column

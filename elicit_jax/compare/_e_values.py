@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 
 from .._arguments import checked_count, checked_share
-from ..forecasts import Data
+from ..forecasts import Data, check_labels
 from ._losses import Series, as_losses, as_pair, not_finite, too_few
 
 _STAKES = (0.9, 0.7, 0.5, 0.3, 0.15, 0.07, 0.03, 0.01)
@@ -88,6 +88,7 @@ def e_values(a: Data, b: Data, *, bound: Data | None = None, horizon: int = 1) -
     **Reference:** Henzi and Ziegel (2022).
     """
     checked_count(horizon, "horizon")
+    check_labels(a=a, b=b, bound=bound)
     a, b, rounding = as_pair(a, b)
     if reason := too_few(len(a), horizon) or not_finite(a, b):
         return EValues(np.full(len(a), np.nan), np.full(len(a), np.nan), bound is not None, reason)

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
-from ..forecasts import Data, common_batch_shape
-from ._losses import Table, as_rows, as_table
+from ..forecasts import Data, common_axes, common_batch_shape
+from ._losses import Table, as_rows, as_table, row_axes
 
 
 def relative_skill(scores: Data, *, baseline: Any = None) -> Float[np.ndarray, " models"]:
@@ -61,6 +61,7 @@ def skill_score(scores: Data, reference: Data, *, axis: int | tuple[int, ...] | 
     **Reference:** Gneiting and Raftery (2007).
     """
     given = {"scores": scores, "reference": reference}
+    common_axes(row_axes(value, name) for name, value in given.items())
     losses = {name: as_rows(value, name) for name, value in given.items()}
     shape = common_batch_shape({name: value.shape for name, value in losses.items()})
     for name, value in losses.items():

@@ -10,7 +10,7 @@ from jaxtyping import Float
 
 from .. import plots
 from .._arguments import MOST_RESAMPLES, checked_count, named_columns
-from ..forecasts import Bernoulli, Data
+from ..forecasts import Bernoulli, Data, check_cases, check_rows
 from ..numerics import bartlett_weights, long_run_covariance
 from ..properties import Mean, MeanVariance, Property, Quantile, VarEs, Verdict
 from ._cases import Result, Vector, as_floats, select_cases
@@ -23,7 +23,7 @@ from ._exceedances import (
     exceedances_of,
 )
 from ._obstacles import obstacle
-from ._probabilities import are_probabilities, as_report
+from ._probabilities import are_probabilities, as_report, tied_with
 from ._properties import checked_property
 from ._wald import Design, Finding, Values, products, undecided, wald_test
 
@@ -114,7 +114,9 @@ def calibration_test(
     """
     own = checked_property(Mean() if property is None else property)
     resamples = checked_count(resamples, "resamples", 19, MOST_RESAMPLES)
-    outcome = as_floats(outcome, "outcome")
+    check_cases(report, outcome, (len(own.report_shape), len(own.outcome_shape)), weights=weights)
+    check_rows(outcome, weights, report=report, covariates=covariates)
+    report, outcome = tied_with(report, outcome, own), as_floats(outcome, "outcome")
     report = as_report(report, outcome)
     values, columns = own.identify(report, outcome), _columns(covariates, outcome.shape)
     events = {"report": len(own.report_shape), "outcome": len(own.outcome_shape)}

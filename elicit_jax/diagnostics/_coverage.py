@@ -9,8 +9,8 @@ import numpy as np
 from .. import plots
 from .._arguments import checked_share
 from ..families import Family
-from ..forecasts import Data, Ensemble, Quantiles, TabulatedCdf
-from ._cases import Cases, Result, Vector, as_floats, checked_points, select_cases
+from ..forecasts import Data, Ensemble, Quantiles, TabulatedCdf, comparable
+from ._cases import Cases, Result, Vector, as_given, checked_points, select_cases
 from ._histograms import binomial_limits
 from ._positions import Law, case_masses, checked_forecast
 
@@ -93,7 +93,7 @@ def coverage(
     **Reference:** Bracher, Ray, Gneiting and Reich (2021).
     """
     kinds = Quantiles, Ensemble, Family, TabulatedCdf
-    forecast = checked_forecast("coverage", forecast, outcome, *kinds)
+    forecast = checked_forecast("coverage", forecast, outcome, *kinds, weights=weights)
     if isinstance(forecast, Quantiles):
         cases, sides = _of_quantiles(forecast, outcome, weights, nan_policy)
         own = np.unique(forecast.levels)
@@ -122,10 +122,10 @@ def coverage(
 def _of_quantiles(
     forecast: Quantiles, outcome: Data, weights: Data | None, nan_policy: str
 ) -> tuple[Cases, Sides]:
-    outcome, values = as_floats(outcome, "outcome"), np.asarray(forecast.values)
+    outcome, values = as_given(outcome, "outcome"), np.asarray(forecast.values)
     marks = np.where(np.isnan(values).any(-1), np.nan, 0)  # a quantile may be infinite
     cases = select_cases({"outcome": outcome, "forecast": marks}, weights, nan_policy)
-    observed, own = cases.pick(outcome)[:, None], cases.pick(values, 1)
+    observed, own = comparable(cases.pick(outcome)[:, None], cases.pick(values, 1))
     is_below, is_up_to = (np.ascontiguousarray(a.T) for a in (observed < own, observed <= own))
 
     def sides(level: float) -> tuple[np.ndarray, np.ndarray]:

@@ -12,7 +12,7 @@ from .._arguments import checked_share
 from ..properties import Property
 from ._balance import Balance, Ramps
 from ._cases import Cases, Result, Vector
-from ._dependence import degrees_of_freedom, lags_for
+from ._dependence import degrees_of_freedom, lags_for, lags_shown_by
 from ._elementary import knots_of, mean_excesses
 from ._murphy_errors import mean_differences
 from ._properties import from_unlinked
@@ -75,10 +75,14 @@ def difference_of(
     level, cases = checked_share(level, "level"), pair.cases
     times = np.unique(cases.places // math.prod(cases.shape[1:]), return_inverse=True)[1]
     shares, count = cases.weights / cases.weights.sum(), int(times[-1]) + 1
-    lags, effective_times = (
-        lags_for(count, horizon, lags),
-        1 / np.sum(np.bincount(times, shares) ** 2),
-    )
+    effective_times = 1 / np.sum(np.bincount(times, shares) ** 2)
+    may_grow, lags = lags is None, lags_for(count, horizon, lags)
+    if may_grow:
+        # The area between each case's two curves, by the midpoint rule, shows the dependence.
+        a, b = pair.reports
+        areas = np.bincount(times, shares * (a - b) * pair.balance((a + b) / 2))
+        least = _LEAST_DEGREES * count / effective_times
+        lags = max(lags, lags_shown_by(areas, horizon, least))
     if (degrees := degrees_of_freedom(effective_times, lags)) < _LEAST_DEGREES - _ROUNDING:
         raise ValueError(
             f"Too few cases for a band: {count} along the first axis, with {lags} lags."

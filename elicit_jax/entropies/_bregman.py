@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from ..contract import average
-from ..forecasts import Data, as_data, shape_of
+from ..forecasts import Data, as_data, check_rows, shape_of
 from ._entropy import Entropy, check_entropy
 
 Vector = Float[Array, " k"]
@@ -28,6 +28,7 @@ def centroid(entropy: Entropy, points: Data, weights: Data | None = None) -> Cen
     **Reference:** Ovcharov (2018), Example 3.5.
     """
     check_entropy(entropy)
+    check_rows(None, weights, points=points)
     points = as_data(points, "points")
     if len(shape_of(points)) not in (1, 2):
         raise ValueError(f"`points` must have shape [n] or [n, k], got {shape_of(points)}.")

@@ -10,7 +10,17 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from ..contract import Formula, apply_to_vectors, score_cases
-from ..forecasts import ClassForecast, Data, Forecast, Requirement, as_data, shape_of
+from ..forecasts import (
+    ClassForecast,
+    Data,
+    Forecast,
+    Requirement,
+    as_data,
+    axes_of,
+    check_labels,
+    common_axes,
+    shape_of,
+)
 from ..numerics import divide
 from . import _between_classes, _one_sided, _pairwise, _tangent_plane
 from ._pair import Pair, apply_to_pair
@@ -60,6 +70,7 @@ class Entropy(eqx.Module):
         It takes `n + m` evaluations of Φ and one matrix product. The rounding error is relative to
         the divergences across the whole set, so that of two close points can fall just below 0.
         """
+        common_axes([axes_of(p, "p")[-1:], axes_of(q, "q")[-1:]])
         q = as_data(q, "q")
         if len(shape_of(q)) != 2 or not len(q):
             raise ValueError(f"`q` must have shape [m, k] with m >= 1, got {shape_of(q)}.")
@@ -132,6 +143,7 @@ def check_entropy(entropy: Any) -> None:
 def _between(of_vectors: Formula, of_classes: Formula, p: Any, q: Any, entropy: Entropy) -> Data:
     if isinstance(p, Forecast) or isinstance(q, Forecast):
         return apply_to_pair(of_classes, ClassForecast, p, q, entropy)
+    check_labels(p=p, q=q)
     p, q = as_data(p, "p"), as_data(q, "q")
     if shape_of(p) == shape_of(q) == ():
         p, q = np.reshape(p, (1,)), np.reshape(q, (1,))

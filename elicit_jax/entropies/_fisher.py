@@ -18,7 +18,17 @@ from ..families import (
     per_case,
     quadrature_requirements,
 )
-from ..forecasts import GIVEN, Data, Forecast, Requirement, Shape, as_data, parameter, shape_of
+from ..forecasts import (
+    GIVEN,
+    Data,
+    Forecast,
+    Requirement,
+    Shape,
+    as_data,
+    check_rows,
+    parameter,
+    shape_of,
+)
 from ..numerics import Batch, call_isolated, over_batch
 from ._density import between_laws
 from ._pair import Pair
@@ -122,6 +132,7 @@ class _Cases(Forecast):
 def _score_unnormalised(forecast: LogDensity, outcome: Data, where: Data | None) -> Data:
     if isinstance(outcome, Forecast):
         raise TypeError("`hyvarinen_score` needs the observed outcome second, not a forecast.")
+    check_rows(outcome, None, inputs=forecast.inputs, where=where)
     outcome = as_data(outcome, "outcome")
     inputs = None if forecast.inputs is None else as_data(forecast.inputs, "inputs")
     if inputs is not None and not shape_of(inputs):

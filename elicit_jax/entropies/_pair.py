@@ -8,7 +8,16 @@ import numpy as np
 from jaxtyping import Array
 
 from ..contract import Formula, score_cases
-from ..forecasts import Data, Forecast, Requirement, Shape, common_batch_shape, for_jax, shape_of
+from ..forecasts import (
+    Data,
+    Forecast,
+    Requirement,
+    Shape,
+    check_labels,
+    common_batch_shape,
+    for_jax,
+    shape_of,
+)
 
 
 class Pair(Forecast):
@@ -45,6 +54,7 @@ def apply_to_pair(formula: Formula, kind: type, p: Any, q: Any, *options: Any) -
             "Give two bare vectors, two `Categorical` or `Bernoulli` forecasts, two families for "
             "a `DensityEntropy`, or two ensembles for a `Kernel`."
         )
+    check_labels(p=p, q=q)
     forecasts: list[Any] = [p, q]
     batch = common_batch_shape({n: f.batch_shape for n, f in zip("pq", forecasts, strict=True)})
     return score_cases(formula, Pair(*(_spread(f, batch) for f in forecasts)), 0, None, *options)

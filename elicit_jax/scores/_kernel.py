@@ -11,7 +11,7 @@ from jax.lax import stop_gradient
 from jaxtyping import Array
 
 from .. import kernels
-from ..forecasts import Data, Ensemble, Samples, VectorEnsemble, shape_of
+from ..forecasts import Data, Ensemble, Samples, VectorEnsemble, check_labels, shape_of
 from ..numerics import over_batch
 from ._empirical import as_vectors
 from ._weighting import PairScore, PointFunction, checked_option, pair_formula, score_weighted
@@ -47,6 +47,7 @@ def kernel_score(
     **Reference:** Gneiting and Raftery (2007).
     """
     if kernel is None:
+        check_labels(forecast=forecast, outcome=outcome, bandwidth=bandwidth)
         bandwidth = 1.0 if bandwidth is None else bandwidth
         score = _Gaussian(
             checked_option(bandwidth, "bandwidth", "finite and positive", _is_bandwidth)

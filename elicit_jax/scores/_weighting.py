@@ -16,7 +16,17 @@ import numpy as np
 from jaxtyping import Array
 
 from ..contract import Formula, check_pairing, score_cases
-from ..forecasts import Data, Forecast, Requirement, Samples, as_data, for_jax, omits_nan, shape_of
+from ..forecasts import (
+    Data,
+    Forecast,
+    Requirement,
+    Samples,
+    as_data,
+    check_labels,
+    for_jax,
+    omits_nan,
+    shape_of,
+)
 from ..numerics import over_batch, times
 from ._estimators import fair_requirements, fairness_of, spread_factor
 
@@ -70,16 +80,21 @@ def score_weighted(
         raise TypeError(f"Give one weighting only, got `{'` and `'.join(given)}`.")
     if centre is not None and "rescale" not in given:
         raise TypeError("`centre` applies only together with `rescale`.")
+    check_pairing(formula, forecast, outcome)
+    if centre is not None:
+        check_labels(forecast=forecast, outcome=outcome, centre=centre)
     for name, function in given.items():
         if not callable(function):
             raise TypeError(f"`{name}` must be a function of one point, got {function!r}.")
+        data = forecast.members, as_data(outcome, "outcome")
+        single = tuple(getattr(own, "dtype", None) == np.float32 for own in data)
         if name == "rescale":
-            score = _Rescaled(
-                score, function, None if centre is None else as_option(centre, "centre")
-            )
+            centre = None if centre is None else as_option(centre, "centre")
+            score = _Rescaled(score, function, single, centre)
+        elif name == "chain":
+            score = _Chained(score, function)
         else:
-            score = (_Chained if name == "chain" else _OutcomeWeighted)(score, function)
-    check_pairing(formula, forecast, outcome)
+            score = _OutcomeWeighted(score, function, single)
     options = score, fairness_of(estimator, forecast, formula.name), omits_nan(nan_policy)
     return score_cases(formula, forecast, outcome, where, *options)
 
@@ -138,22 +153,28 @@ class _Reweighted(PairScore):
 
     score: PairScore
     weight: PointFunction
+    in_float32: tuple[bool, ...] = eqx.field(static=True)
+    """Whether the members, and the outcome, were. The function sees them as they were given, so
+    that `x > 0.1` is false for the float32 nearest to 0.1."""
     option: ClassVar[str]
 
     def requirements(self, forecast: Samples, outcome: Array) -> list[Requirement]:
         need = f"have a finite `{self.option}` that is not negative"
-        of_members, of_outcome = (self._at(forecast, a) for a in (forecast.members, outcome))
+        of_members, of_outcome = self._at(forecast), self._at(forecast, outcome)
         return [
             Requirement(name, need, (values < 0) | (values == jnp.inf), values, name == "members")
             for name, values in [("members", of_members), ("outcome", of_outcome)]
         ]
 
-    def _at(self, forecast: Samples, points: Array) -> Array:
-        return _at_points(self.weight, self.option, forecast, points)
+    def _at(self, forecast: Samples, outcome: Array | None = None) -> Array:
+        """The function at the outcome, or without one at the members."""
+        points = forecast.members if outcome is None else outcome
+        given = points.astype(jnp.float32) if self.in_float32[outcome is not None] else points
+        return _at_points(self.weight, self.option, forecast, given).astype(points.dtype)
 
     def _law(self, forecast: Samples, omit_nan: bool) -> tuple[Array, Array, Array]:
         """The members, their own weights, and the function at each."""
-        values = self._at(forecast, forecast.members)
+        values = self._at(forecast)
         if omit_nan:
             values = jnp.where(forecast.is_missing(forecast.members), 0, values)
         return *forecast.empirical_law(omit_nan), values

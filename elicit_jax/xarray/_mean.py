@@ -68,7 +68,7 @@ def mean(
     count = np.prod([scores.sizes[name] for name in plain])
     rest = [name for name in dims if name in shares.dims]
     values = values.astype(np.float64, copy=False).sum(plain, skipna=False)
-    values = xr.where((shares == 0) & np.isinf(values), 0, values)
+    values = xr.where((shares == 0) & ~np.isfinite(values), 0, values)
     total = shares.sum(rest, skipna=False) * count
     means = (values * shares).sum(rest, skipna=False) / total.where(total > 0)
     gone = [name for name, own in scores.coords.items() if set(own.dims) & set(dims)]
