@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --editable
 PYTEST := $(BIN)/pytest -n auto --maxprocesses 8 --dist worksteal
 
-.PHONY: demo test test-all lint bench
+.PHONY: demo test test-all lint bench gpu
 
 demo: .venv/.core
 	$(BIN)/elicit demo
@@ -22,6 +22,12 @@ lint: .venv/.dev
 
 bench: .venv/.bench
 	$(BIN)/python -m benchmarks
+
+# In the environment of $(PYTHON), so that it needs no network. That needs ".[cuda,dev,bench]".
+gpu:
+	$(PYTHON) -m benchmarks.gpu --check
+	$(PYTHON) -m pytest -n auto --maxprocesses 12 tests/test_gpu.py
+	$(PYTHON) -m benchmarks.gpu
 
 .venv/.core: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -44,6 +44,7 @@ def main(
     ] = None,
     seed: Annotated[int, typer.Option(help="Draws the sizes and the data.")] = 0,
     out: Annotated[Path, typer.Option(help="Folder for the results.")] = Path("benchmark-results"),
+    check: Annotated[bool, typer.Option("--check", help="Only look for a GPU.")] = False,
 ) -> None:
     """Exits with 1 if results disagree, and with 2 if there is no GPU."""
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
@@ -51,6 +52,8 @@ def main(
     if device.platform != "gpu":
         typer.echo("JAX finds no GPU. This needs an NVIDIA GPU and the `cuda` extra.", err=True)
         raise typer.Exit(2)
+    if check:
+        return
     room = device.memory_stats()["bytes_limit"] // _BYTES_PER_WORKER
     workers = max(1, min(room, (os.cpu_count() or 1) - 2))
 

@@ -97,6 +97,16 @@ def test_sums_over_pairs_equal_the_cpus_in_float64(score, estimator, m, d):
         assert_allclose(own, right, rtol=1e-4, atol=1e-5 * np.abs(right).max())
 
 
+def test_the_variogram_of_pressure_beside_temperature():
+    members = (np.random.default_rng(0).normal(size=(50, 20, 2)) + np.array([101325, 288])).astype(
+        "f"
+    )
+    outcome = members[:, 0] + np.float32(0.5)
+    x, y = (np.sqrt(np.abs(np.diff(a.astype(float))))[..., 0] for a in (members, outcome))
+    value, *_ = on_gpu(lambda x, y: ej.variogram_score(ej.VectorEnsemble(x), y), members, outcome)
+    assert_allclose(value, 2 * (x.mean(-1) - y) ** 2, 1e-3)
+
+
 def test_more_than_two_billion_members():
     if jax.devices()[0].memory_stats()["bytes_limit"] < 30e9:
         pytest.skip("needs a GPU with 40 GB")

@@ -63,7 +63,12 @@ def test_sorting_kernels_equal_the_plain_forms(m, dtype, tmp_path, x64):
 
 
 def test_pair_kernels_equal_the_plain_forms(tmp_path):
+    far_apart = pair_arrays(6, 3)
+    for points in far_apart[:2]:
+        points += np.float32([101325, 288, 0])
     cases = [
+        ("variogram", far_apart, {"order": 0.5, "fair": False}),
+        ("variogram", far_apart, {"order": 1.3, "fair": True}),
         ("radial", pair_arrays(37, 3, scale=1e24), {}),
         ("radial", pair_arrays(2, 1, scale=1e-24), {}),
         ("radial", pair_arrays(37, 3, shared=(3,)), {}),

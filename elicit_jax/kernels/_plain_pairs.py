@@ -56,6 +56,10 @@ def power(gap: Array, order: float) -> Array:
     return jnp.where(gap == 0, 0, raw_power(jnp.where(gap == 0, 1, gap), order))
 
 
+WIDEST_GAP = 32
+"""In units of its error. Rounding a wider gap would cost the variogram too many digits."""
+
+
 class Size(NamedTuple):
     """`|a - b|`, as its rounded value and what rounding took from it."""
 

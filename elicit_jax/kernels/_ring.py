@@ -16,13 +16,19 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from ..numerics.special import one_minus_exp
-from ._plain_pairs import Size, heaviest_member, power_change, raw_power, score_from_sums
+from ._plain_pairs import (
+    WIDEST_GAP,
+    Size,
+    heaviest_member,
+    power_change,
+    raw_power,
+    score_from_sums,
+)
 
 Flat = Float[Array, "*rows places_by_cases"]
 PerCase = Float[Array, " n"]
 
 _UNROLLED_ROWS = 16
-_WIDEST_GAP = 32  # in units of its error, up to which the variogram may round a gap
 _BLOCK_SIZE = 1 << 14  # numbers in a block's members; with its temporaries it stays in L2
 
 
@@ -245,7 +251,7 @@ def variogram(
     # 40% more time, so the errors between neighbours in the ring decide for the whole block.
     errors = _over_rows(lambda a, b: b * jnp.abs(ring.gap(a, 1) - ring.gap(y, 1)), x, w)
     widest = ring.at_each_place(outcome.max(-1) - outcome.min(-1))
-    needs_care = (widest > _WIDEST_GAP * errors).any()
+    needs_care = (widest > WIDEST_GAP * errors).any()
     costs, *slopes = lax.cond(needs_care, lambda: sums(True), lambda: sums(False))
     if not with_gradient:
         return [ring.total(costs)]

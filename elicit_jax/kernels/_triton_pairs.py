@@ -10,11 +10,12 @@ import triton.language as tl
 from jaxtyping import Array
 
 from . import _triton
-from ._plain_pairs import heaviest_member
+from ._plain_pairs import WIDEST_GAP, heaviest_member
 
 _LARGEST_TILE = 32
 _LARGEST_PULLED_TILE = 16  # the gradient keeps every coordinate's gaps, and would spill registers
 _SHIFTS_PER_TILE = 16
+_WIDEST_GAP = tl.constexpr(WIDEST_GAP)
 
 
 @triton.jit
@@ -150,11 +151,12 @@ def radial_kernel(
 
 
 @triton.jit
-def _powers_and_slopes(
-    vector_ptr: tl.tensor, own: tl.tensor, other: tl.tensor, order: tl.constexpr
-) -> tuple[tl.tensor, tl.tensor]:
-    """`|x[own] - x[other]| ** order`, and its slope in `x[own]`."""
-    gap = tl.load(vector_ptr + own)[None, :] - tl.load(vector_ptr + other)
+def _pairs(vector_ptr: tl.tensor, own: tl.tensor, other: tl.tensor) -> tuple[tl.tensor, tl.tensor]:
+    return tl.load(vector_ptr + own)[None, :], tl.load(vector_ptr + other)
+
+
+@triton.jit
+def _power(gap: tl.tensor, order: tl.constexpr) -> tl.tensor:
     if order == 0.5:
         power = tl.sqrt(tl.abs(gap))
     elif order == 1:
@@ -163,7 +165,43 @@ def _powers_and_slopes(
         power = gap * gap
     else:
         power = tl.exp2(order * tl.log2(tl.abs(gap)))
-    return power, tl.where(gap == 0, 0.0, order * power / gap)
+    return power
+
+
+@triton.jit
+def _slope(gap: tl.tensor, order: tl.constexpr) -> tl.tensor:
+    return tl.where(gap == 0, 0.0, order * _power(gap, order) / gap)
+
+
+@triton.jit
+def _size(a: tl.tensor, b: tl.tensor) -> tuple[tl.tensor, tl.tensor]:
+    """As `_plain_pairs.Size.between`."""
+    gap = a - b
+    from_b = a - gap
+    rest = (a - (gap + from_b)) + (from_b - b)
+    return tl.abs(gap), tl.where(gap < 0, -rest, rest)
+
+
+@triton.jit
+def _power_change(
+    a: tl.tensor,
+    b: tl.tensor,
+    origin: tuple[tl.tensor, ...],
+    is_careful: tl.tensor,
+    order: tl.constexpr,
+) -> tl.tensor:
+    """As `_plain_pairs.power_change`. `origin` has a size's two parts, and its power."""
+    old, old_rest, old_power = origin
+    result = _power(a - b, order) - old_power
+    if is_careful:
+        new, rest = _size(a, b)
+        change = (new - old) + (rest - old_rest)
+        # The binomial series of `(1 + u)^order - 1`, where the difference would cancel.
+        u, series = change / old, tl.zeros_like(change)
+        for k in tl.static_range(8, 0, -1):
+            series = (1 + series) * u * ((order - k + 1) / k)
+        result = tl.where(tl.abs(u) * (1 + order) < 0.2, old_power * series, result)
+    return result
 
 
 @triton.jit
@@ -199,6 +237,14 @@ def variogram_kernel(
     weights_ptr += case * m
     excess = tl.load(factor_ptr + case) - 1
 
+    # How far the members miss the gaps between neighbours shows which gaps may be rounded.
+    errors, neighbour = tl.zeros((1, tile), tl.float32), ((own + 1) % d)[None, :]
+    y, y_beside = _pairs(outcome_ptr + case * d, own, neighbour)
+    for i in range(m):
+        x, x_beside = _pairs(members_ptr + i * d, own, neighbour)
+        errors += tl.load(weights_ptr + i) * tl.abs((x - x_beside) - (y - y_beside))
+    widest_rounded = _WIDEST_GAP * tl.min(errors)
+
     costs = tl.zeros((tile,), tl.float32)
     variances = tl.zeros((tile,), tl.float32)
     by_outcome = tl.zeros((tile,), tl.float32)
@@ -212,29 +258,32 @@ def variogram_kernel(
             h *= (there + tl.load(pair_weights_ptr + column * d + row)) / 2
         if not with_gradient:
             h *= tl.where(2 * shift == d, 1.0, 2.0)
-        observed, observed_slope = _powers_and_slopes(outcome_ptr + case * d, own, other, order)
-        origin = observed
-        if fair or with_gradient:
-            origin, _ = _powers_and_slopes(anchor_ptr + case * d, own, other, order)
+        y, y_other = _pairs(outcome_ptr + case * d, own, other)
+        is_careful = tl.max(tl.abs(y - y_other)) > widest_rounded
+        anchor, anchor_other = _pairs(anchor_ptr + case * d, own, other)
+        size, rest = _size(anchor, anchor_other)
+        origin = size, rest, _power(size, order)
 
         mean = tl.zeros((shifts, tile), tl.float32)
         square = tl.zeros((shifts, tile), tl.float32)
         for i in range(m):
-            deviation = _powers_and_slopes(members_ptr + i * d, own, other, order)[0] - origin
+            x, x_other = _pairs(members_ptr + i * d, own, other)
+            deviation = _power_change(x, x_other, origin, is_careful, order)
             weighted = tl.load(weights_ptr + i) * deviation
             mean += weighted
             if fair:
                 square += weighted * deviation
-        miss = mean + (origin - observed)
+        miss = mean - _power_change(y, y_other, origin, is_careful, order)
         costs += tl.sum(h * miss * miss, 0)
         if fair:
             variances += tl.sum(h * (square - mean * mean), 0)
 
         if with_gradient:
-            by_outcome -= 4 * tl.sum(h * miss * observed_slope, 0)
+            by_outcome -= 4 * tl.sum(h * miss * _slope(y - y_other, order), 0)
             for i in range(m):
-                power, slope = _powers_and_slopes(members_ptr + i * d, own, other, order)
-                deviation = power - origin
+                x, x_other = _pairs(members_ptr + i * d, own, other)
+                deviation = _power_change(x, x_other, origin, is_careful, order)
+                slope = _slope(x - x_other, order)
                 by_power, by_weight = miss, 2 * miss * deviation
                 if fair:
                     by_power -= excess * (deviation - mean)
