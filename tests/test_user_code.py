@@ -93,15 +93,15 @@ def weibull(read):
     return Weibull(1.0)
 
 
-def outside_exponential(read):
-    class Law:
-        def log_prob(self, x):
-            return jnp.log(read()) - read() * x
+class OutsideExponential:
+    def __init__(self, read):
+        self.read = read
 
-        def cdf(self, x):
-            return -jnp.expm1(-read() * x)
+    def log_prob(self, x):
+        return jnp.log(self.read()) - self.read() * x
 
-    return ej.Distribution(Law())
+    def cdf(self, x):
+        return -jnp.expm1(-self.read() * x)
 
 
 def root_of(read, inverse=True):
@@ -183,7 +183,7 @@ USES = {
     "Family": (lambda read: of(ej.log_score, weibull(read), 2.0), weibull_loss),
     "inversion": (lambda read: of(weibull(read).quantile, 0.5), lambda t: np.log(2) ** (1 / t)),
     "Distribution": (
-        lambda read: of(ej.log_score, outside_exponential(read), 2.0),
+        lambda read: of(ej.log_score, ej.Distribution(OutsideExponential(read)), 2.0),
         lambda t: 2 * t - np.log(t),
     ),
 }
