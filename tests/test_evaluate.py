@@ -155,7 +155,7 @@ def test_bad_calls(options, message):
 
 
 def test_every_device_works_at_once():
-    devices, together = [], threading.Barrier(jax.local_device_count(), timeout=60)
+    devices, together = [], threading.Barrier(len(jax.devices("cpu")), timeout=60)
 
     def score(forecast, outcome):
         together.wait()
@@ -164,7 +164,19 @@ def test_every_device_works_at_once():
 
     values = Y.ravel()[: together.parties]
     np.testing.assert_array_equal(ej.evaluate(score, values, 0.0, chunk_size=1), values)
-    assert sorted(devices, key=str) == sorted(jax.local_devices(), key=str)
+    assert sorted(devices, key=str) == sorted(jax.devices("cpu"), key=str)
+
+
+def test_only_the_chosen_devices_work():
+    used, chosen = set(), [jax.devices()[-1], jax.devices("cpu")[1]]
+
+    def score(forecast, outcome):
+        used.update((forecast := jnp.asarray(forecast)).devices())
+        return np.asarray(forecast) - outcome
+
+    got = ej.evaluate(score, np.arange(8.0), 1.0, chunk_size=2, devices=chosen)
+    assert got.tolist() == list(range(-1, 7))
+    assert used == set(chosen)
 
 
 def test_only_long_work_on_a_terminal_shows_a_bar(monkeypatch, capsys):

@@ -124,6 +124,19 @@ def python(code):
     assert done.returncode == 0, done.stderr[-3000:]
 
 
+def test_numpy_data_stays_on_the_host():
+    python("""
+        x, y = np.random.default_rng(0).normal(size=(2, 100_000, 5))
+        ej.crps(ej.Normal(x, 1.0), y), ej.energy_score(ej.VectorEnsemble(x[..., None]), y[:, :1])
+        want = ej.evaluate(ej.crps, ej.Ensemble(x), y[:, 0], mean=True)
+        gpu = jax.devices()[0]
+        assert gpu.memory_stats()["peak_bytes_in_use"] == 0
+        got = ej.evaluate(ej.crps, ej.Ensemble(x), y[:, 0], mean=True, devices=[gpu])
+        assert gpu.memory_stats()["peak_bytes_in_use"] > 0
+        np.testing.assert_allclose(got, want, 1e-12)
+    """)
+
+
 def test_auto_axes_get_the_kernels():
     """JAX can pretend that this GPU is the first of four."""
     python("""

@@ -217,7 +217,7 @@ def test_what_a_function_closes_over_receives_its_gradient(build, want):
     assert_allclose(mapped, [slope(want, 1.25), slope(want, 1.75)], rtol=1e-3)
 
 
-@pytest.mark.parametrize("name", sorted({*USES} - {"Family", "inversion", "Distribution"}))
+@pytest.mark.parametrize("name", sorted({*USES} - {"Family", "inversion"}))
 @pytest.mark.parametrize("kind", [np.asarray, jnp.asarray])
 def test_a_discarded_function_is_released(name, kind):
     def once():

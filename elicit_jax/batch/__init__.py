@@ -1,4 +1,4 @@
-"""Scoring more cases than fit in memory, on every local device."""
+"""Scoring more cases than fit in memory, on one device or several."""
 
 from ._cases import property_behind as property_behind
 from ._evaluate import evaluate as evaluate

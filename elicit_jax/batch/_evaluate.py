@@ -2,7 +2,7 @@
 
 import contextlib
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 
 from ..contract import as_mask
 from ..forecasts import Data, Shape, check_cases, common_batch_shape, shape_of
+from ..kernels import host_devices
 from ._cases import Argument, Score, as_cases, unread
 from ._means import Sums, Totals, sums_of
 from ._part import Part
@@ -35,11 +36,12 @@ def evaluate(
     out: Any = None,
     chunk_size: int | None = None,
     progress: bool = True,
+    devices: Sequence[Any] | None = None,
     across_processes: bool = True,
 ) -> Any:
     """`score(forecast, outcome)` for NumPy arrays and memory maps of any size, or its mean.
 
-    The cases go through the local devices in chunks, and the next chunk is read meanwhile.
+    The cases go through the devices in chunks, and the next chunk is read meanwhile.
 
     **Arguments:**
 
@@ -54,6 +56,8 @@ def evaluate(
       score returns one.
     - `chunk_size`: the most cases in a chunk. By default they fill up to 128 MB.
     - `progress`: whether work that takes over two seconds shows a bar, if stderr is a terminal.
+    - `devices`: where to score, such as `jax.local_devices()`. By default the CPU, or
+      `jax.default_device` if one is set.
     - `across_processes`: under `jax.distributed`, whether means cover the cases that all the
       processes pass. Each process must then make the call.
 
@@ -80,7 +84,7 @@ def evaluate(
                 like = jax.tree.map(lambda s: np.empty(s.shape[len(part.shape) :]), scores)
                 return like, sums_of(part, scores) if wants_means else None
 
-        devices, like = _devices(), None
+        devices, like = list(devices or host_devices()), None
         jobs = slabs(batch, _slab_size(whole, chunk_size, len(devices)), _axis_order(whole, batch))
         with progress_bar(len(jobs), progress) as advance:
             for like, sums in _on_devices(work, jobs, devices):  # noqa: B007
@@ -115,11 +119,6 @@ def _per_case(weights: Any, groups: Any, where: Any) -> dict[str, Argument]:
             "`np.unique(labels, return_inverse=True)` numbers any labels."
         )
     return {name: Argument(own, shape_of(own)) for name, own in arrays.items()}
-
-
-def _devices() -> list[Any]:
-    chosen = jax.config.jax_default_device  # pyright: ignore[reportAttributeAccessIssue]
-    return jax.local_devices() if chosen is None else [chosen]
 
 
 def _slab_size(whole: dict[str, Argument], chunk_size: int | None, n_devices: int) -> int:

@@ -24,6 +24,8 @@ def main() -> None:
     gc.freeze()  # the modules live to the end, so collections and the exit need not visit them
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    if "JAX_PLATFORMS" not in os.environ:  # files are host data, and starting CUDA takes seconds
+        jax.config.update("jax_platforms", "cpu")
     _keep_compiled_programs()
     try:
         app(prog_name="elicit")

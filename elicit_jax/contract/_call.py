@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import find_top_trace
 
+from .. import kernels
 from ..forecasts import (
     Data,
     Forecast,
@@ -21,7 +22,7 @@ from ..forecasts import (
     for_jax,
     shape_of,
 )
-from ..numerics import Shape, fresh_view
+from ..numerics import Shape, private_copy
 from ._formula import Arguments, Formula, Program
 from ._host import run_on_host
 from ._stand_ins import may_hold_code, with_current_code
@@ -116,7 +117,7 @@ def _dispatch(
     )
     size = (math.prod(batch) - 1).bit_length() if on_host else batch  # of the host's chunks
     call = functools.partial(_execute, formula, where, batch, on_host)
-    with jax.enable_x64(True) if on_host else contextlib.nullcontext():
+    with kernels.on_host() if on_host else contextlib.nullcontext():
         return with_current_code(call, tree, (formula, events, size, jnp.result_type(float)))
 
 
@@ -134,4 +135,4 @@ def _execute(formula: Formula, where: Any, batch: Shape, on_host: bool, tree: An
         return run_on_host(*Program.split(formula, options), arguments, where, batch)
     if not all(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(arguments)):
         arguments = jax.tree.map(for_jax, arguments)
-    return run(*Program.split(formula, options), arguments, fresh_view(where))
+    return run(*Program.split(formula, options), arguments, private_copy(where))

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from ..forecasts import Data, Forecast, Requirement, shape_of
-from ..numerics import fresh_view
+from ..numerics import private_copy
 
 Arguments = tuple[Any, ...]
 
@@ -74,7 +74,7 @@ class Program(NamedTuple):
     @classmethod
     def split(cls, formula: Formula, options: tuple[Any, ...]) -> tuple["Program", list[Data]]:
         skeleton, arrays = split(options)
-        return cls(formula, skeleton), list(map(fresh_view, arrays))
+        return cls(formula, skeleton), list(map(private_copy, arrays))
 
     def options(self, arrays: list[Data]) -> tuple[Any, ...]:
         return self.skeleton.filled(arrays)

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..forecasts import Data, Shape, shape_of
-from ..kernels import THREADS, in_threads
+from ..kernels import THREADS, in_threads, on_host
 from ._chunks import (
     CHUNK_BYTES,
     MOST_THREADS,
@@ -47,8 +47,7 @@ def run_on_host(
         for leaf in jax.tree.leaves(tree)
     ]
 
-    # x64 keeps float64 and int64 whole. It is local to this thread, and leaves float32 alone.
-    with jax.enable_x64(True):
+    with on_host():
         score = functools.partial(_run_on_leaves, program, structure, option_arrays)
         if math.prod(batch) <= 1:
             result = jax.tree.map(np.array, score(leaves))

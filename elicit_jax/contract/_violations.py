@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..forecasts import Data, any_violation, shape_of
-from ..numerics import fresh_view
+from ..numerics import private_copy
 from ._formula import Arguments, Program
 from ._traced import requirements
 
@@ -73,7 +73,7 @@ def _own_index(index: tuple[Any, ...], shape: tuple[int, ...]) -> tuple[Any, ...
 
 
 def _at(index: tuple[Any, ...], leaf: Data) -> Data:
-    return leaf[index] if shape_of(leaf) else fresh_view(leaf)
+    return leaf[index] if shape_of(leaf) else private_copy(leaf)
 
 
 def _describe(found: list[Any], forecast_index: Any, outcome_index: Any) -> InvalidCaseError:

@@ -2,14 +2,13 @@
 
 import dataclasses
 import math
-from collections.abc import Callable
-from typing import Any, Self
+from typing import Self
 
-import equinox as eqx
 import jax
 import numpy as np
 
-from ..numerics import fresh_view
+from ..kernels import on_host
+from ..numerics import private_copy
 from ..properties import Derived, Expectation, Expectile, Huber, Mean, Property, Quantile, Ratio
 from ._cases import Indices, Vector, at_most
 
@@ -66,9 +65,9 @@ class General:
         theta = np.clip(theta, *self.domain)
         shape = np.broadcast_shapes(theta.shape, self.outcome.shape)
         if isinstance(self.own, Derived) and theta.ndim == 2:
-            with jax.enable_x64(True):
-                own, outcome = jax.tree.map(fresh_view, (self.own, self.outcome))
-                values = np.asarray(_identify_grid(own, theta[:, 0], outcome))
+            with on_host():
+                own, outcome = jax.tree.map(private_copy, (self.own, self.outcome))
+                values = np.asarray(own._identify_grid(theta[:, 0], outcome))
         else:
             values = _identify(self.own, np.broadcast_to(theta, shape), self.outcome)
         if (bad := ~np.isfinite(values)).any():
@@ -107,7 +106,6 @@ class General:
 Balance = Ramps | General
 
 _SAMPLED_OUTCOMES = 256
-_identify_grid: Callable[..., Any] = eqx.filter_jit(Derived._identify_grid)
 
 
 def balance_of(own: Property, reports: np.ndarray, outcome: Vector) -> Balance:
@@ -124,7 +122,7 @@ def balance_of(own: Property, reports: np.ndarray, outcome: Vector) -> Balance:
     if type(own) is Huber:
         return ramps(outcome, level=own.level, cap=own.delta)
     if type(own) is Expectation or type(own) is Ratio:
-        with jax.enable_x64(True):
+        with on_host():
             target, mass = map(np.asarray, own._target_and_mass(jax.numpy.array(outcome)))
         target = target[:, 0]
         if np.all(np.isfinite(target + mass) & ((mass > 0) | ((mass == 0) & (target == 0)))):
@@ -169,7 +167,7 @@ def _identify(own: Property, report: np.ndarray, outcome: np.ndarray) -> np.ndar
 
 def _is_valid(own: Property, report: float, outcome: float) -> bool:
     # As JAX data, invalid input gives NaN.
-    with jax.enable_x64(True):
+    with on_host():
         case = jax.numpy.array(np.float64(report)), np.float64(outcome)
         has_score = not isinstance(own, Derived) or own.route is not None
         return bool(np.isfinite(own.identify(*case) + (own.score(*case) if has_score else 0)))

@@ -6,6 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from ..kernels import on_host
 from ..properties import Linked, Mean, Property, Verdict, elementwise
 from ._cases import Vector, on_host
 
@@ -61,5 +62,5 @@ def from_unlinked(own: Property, reports: Vector) -> Vector:
 
 
 def _mapped(function: Callable[..., Any], values: Vector) -> Vector:
-    with jax.enable_x64(True):
+    with on_host():
         return np.asarray(elementwise(function, jax.numpy.array(values)))

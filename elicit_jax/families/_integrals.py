@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from ..kernels import on_chosen_cases
+from ..kernels import is_likely_for_cpu, on_chosen_cases
 from ..numerics import Batch
 from ..numerics.special import clamp, double_exponential_rule, exp_or_zero, log_add, panel_nodes
 from ._density_nodes import density_nodes, nodes_of_rank
@@ -39,7 +39,7 @@ def few_at_a_time(
     batch = jnp.broadcast_shapes(family.batch_shape, *(a.shape for a in arrays))
     family = jax.tree.map(lambda a: jnp.broadcast_to(a, batch + a.shape[ndim:]), family)
     arrays = tuple(jnp.broadcast_to(a, batch) for a in arrays)
-    block = (256 if jax.default_backend() == "cpu" else 1 << 16) // width**2
+    block = (256 if is_likely_for_cpu() else 1 << 16) // width**2
     if known is None:
         return on_chosen_cases(formula, jnp.ones(batch, bool), block, (family, *arrays))
     return on_chosen_cases(formula, known < 0, block // 4, (family, *arrays), known)

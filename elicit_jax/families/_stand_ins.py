@@ -5,6 +5,7 @@ So each is traced for one case, and mapped. Its constants become parameters of t
 batch axes first, and so pass through `casewise` and the custom rules as the others do.
 """
 
+import dataclasses
 import functools
 import math
 from typing import Any
@@ -29,8 +30,7 @@ from ..contract import (
     with_stand_ins,
 )
 from ..forecasts import Data
-from ..kernels import casewise, no_mesh, without_mesh
-from ..kernels._casewise import _inside
+from ..kernels import casewise, inside_casewise, no_mesh, without_mesh
 from ..numerics import Batch, Shape, aligned
 from ._distribution import Distribution
 from ._family import Family
@@ -57,6 +57,7 @@ def with_family_stand_ins(family: Family, sources: list[Source]) -> Any:
     fields = vars(copy)
     if isinstance(family, Distribution) and not _is_numpyro_s_own(family):
         names.update(_OF_OBJECT)
+        fields = fields | {"rebuild": dataclasses.replace(family.rebuild, structure=None, fixed=())}
     if isinstance(family, Transformed):
         for field, method in [("fn", "_apply"), ("inverse", "_invert")]:
             if fields[field] is not None and not is_library_function(fields[field]):
@@ -86,7 +87,7 @@ def _trace_one_case(family: Family, request: Request) -> tuple[Trace, list[Data]
 
     def formula(parameters: list[Array], arguments: tuple[Array, ...]) -> Any:
         # The replay runs in `casewise`. A nested one would be a new object in each trace.
-        result = _inside(getattr(structure.unflatten(parameters), name), *arguments)
+        result = inside_casewise(getattr(structure.unflatten(parameters), name), *arguments)
         if name in _POINTS:
             result = [point for points in result for point in points]
         return jax.tree.map(lambda own: jnp.asarray(own, dtype), result)

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..numerics import Shape, fresh_view
+from ..numerics import Shape, private_copy
 from ._labels import axes_of
 
 Data = Any
@@ -77,7 +77,7 @@ def for_jax(data: Data) -> Data:
         return float(data)
     if is_wide and not jax.config.jax_enable_x64:  # pyright: ignore[reportAttributeAccessIssue]
         return data.astype(np.float32)
-    return fresh_view(data)
+    return private_copy(data)
 
 
 def common_batch_shape(shapes: Mapping[str, Shape]) -> Shape:

@@ -5,6 +5,7 @@ Kernels take floating arrays of one dtype, broadcast their batch axes and check 
 
 from ._case_blocks import map_in_blocks as map_in_blocks
 from ._casewise import casewise as casewise
+from ._casewise import inside_casewise as inside_casewise
 from ._chosen_cases import on_chosen_cases as on_chosen_cases
 from ._crps import ensemble_crps as ensemble_crps
 from ._crps import ensemble_crps_in_numpy as ensemble_crps_in_numpy
@@ -13,6 +14,9 @@ from ._meshless import without_mesh as without_mesh
 from ._pairs import energy as energy
 from ._pairs import gaussian as gaussian
 from ._pairs import variogram as variogram
+from ._placement import host_devices as host_devices
+from ._placement import is_likely_for_cpu as is_likely_for_cpu
+from ._placement import on_host as on_host
 from ._plain_pairs import euclidean_distance as euclidean_distance
 from ._plain_pairs import gaussian_distance as gaussian_distance
 from ._plain_pairs import heaviest_member as heaviest_member

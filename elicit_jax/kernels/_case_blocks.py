@@ -7,6 +7,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from ._placement import is_likely_for_cpu
+
 
 def map_in_blocks(function: Callable[..., Any], block: int, *trees: tuple[Any, int]) -> Any:
     """`function(*trees)`, for trees that each come with their number of batch axes.
@@ -16,7 +18,7 @@ def map_in_blocks(function: Callable[..., Any], block: int, *trees: tuple[Any, i
     leaves = [(leaf, ndim) for tree, ndim in trees for leaf in jax.tree.leaves(tree)]
     batch = jnp.broadcast_shapes(*(leaf.shape[:ndim] for leaf, ndim in leaves))
     n = math.prod(batch)
-    if jax.default_backend() != "cpu":
+    if not is_likely_for_cpu():
         block <<= 6
     if n <= 4 * block or math.gcd(n, jax.device_count()) > 1:
         return function(*(tree for tree, _ in trees))

@@ -44,7 +44,7 @@ class _Body:
     size: Size
 
     def __call__(self, zeros: Array, *arrays: Array, on_cpu: bool = False) -> Sequence[Array]:
-        n, function = zeros.size, functools.partial(_inside, self.function)
+        n, function = zeros.size, functools.partial(inside_casewise, self.function)
         fits = self.size != "long" or not isinstance(n, int) or n <= _BLOCK
         if fits or not on_cpu:
             return function(*arrays)
@@ -67,14 +67,17 @@ def casewise(
         return function(*arrays)
     zeros, *arrays = aligned(arrays, list(map(len, events)))
     traced = jax.jit(function)  # so that shapes, value and derivatives share one trace
-    shapes = _inside(traced.eval_shape, *(jax.ShapeDtypeStruct(a.shape, a.dtype) for a in arrays))
+    shapes = inside_casewise(
+        traced.eval_shape, *(jax.ShapeDtypeStruct(a.shape, a.dtype) for a in arrays)
+    )
     outputs, structure = jax.tree.flatten(shapes)
     events_out = tuple(output.shape[zeros.ndim :] for output in outputs)
     body = _Body(lambda *a: jax.tree.leaves(traced(*a)), tuple(events), events_out, size)
     return structure.unflatten(_primitive.bind(zeros, *arrays, body=body))
 
 
-def _inside(function: Callable[..., Any], *arguments: Any) -> Any:
+def inside_casewise(function: Callable[..., Any], *arguments: Any) -> Any:
+    """`function(*arguments)`, in which `casewise` is a plain call."""
     token = _is_inside.set(True)
     try:
         return function(*arguments)

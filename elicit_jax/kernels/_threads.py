@@ -11,6 +11,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
+from ._placement import is_likely_for_cpu
+
 THREADS = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
@@ -65,7 +67,7 @@ def vectorised(function: Callable[..., Any], *trees: Any) -> Any:
     """Call a function that treats each row alone, in even parts if it gains from that."""
     shapes = {leaf.shape for leaf in jax.tree.leaves(trees)} - {()}
     lengths = {shape[:1] for shape in shapes}
-    if jax.default_backend() != "cpu" or len(lengths) != 1 or not lengths <= shapes:
+    if not is_likely_for_cpu() or len(lengths) != 1 or not lengths <= shapes:
         return function(*trees)
     ((n,),) = lengths
     # Slicing would move data between devices, were the batch to be sharded.

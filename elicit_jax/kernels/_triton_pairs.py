@@ -186,7 +186,7 @@ def _size(a: tl.tensor, b: tl.tensor) -> tuple[tl.tensor, tl.tensor]:
 def _power_change(
     a: tl.tensor,
     b: tl.tensor,
-    origin: tuple[tl.tensor, ...],
+    origin: tl.tuple,
     is_careful: tl.tensor,
     order: tl.constexpr,
 ) -> tl.tensor:

@@ -15,7 +15,7 @@ from ._indicators import exceeds as exceeds
 from ._isolation import ALIGNMENT as ALIGNMENT
 from ._isolation import aligned_copy as aligned_copy
 from ._isolation import call_isolated as call_isolated
-from ._isolation import fresh_view as fresh_view
+from ._isolation import private_copy as private_copy
 from ._long_run import bartlett_weights as bartlett_weights
 from ._long_run import lagged_products as lagged_products
 from ._long_run import long_run_covariance as long_run_covariance

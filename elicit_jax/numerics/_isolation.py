@@ -20,7 +20,7 @@ ALIGNMENT = 64
 _WORTH_ALIGNING = 1 << 16  # bytes
 
 
-def fresh_view(leaf: Any) -> Any:
+def private_copy(leaf: Any) -> Any:
     """The data as it is now, in an array that no one else writes to and JAX has no memory of."""
     if type(leaf) is not np.ndarray:
         return leaf

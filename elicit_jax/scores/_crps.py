@@ -48,7 +48,7 @@ def crps(
       number from 0 to 1 is the weight on the fair score in a mix of the two (almost fair).
     - `nan_policy`: `"omit"` skips NaN members. A case with too few left is NaN.
     - `chain`, `outcome_weight`, `rescale`: for ensembles, at most one. Each is a JAX function `v`
-      of one point, and compiles anew if it is a new object.
+      of one point.
         - `chain` gives the threshold-weighted score, that of `v(X)` at `v(y)`.
         - `outcome_weight` gives `v(y)` times the score of the members reweighted by `v`. It is 0
           where `v(y)` is, and otherwise NaN if too few members have weight.

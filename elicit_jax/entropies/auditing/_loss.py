@@ -10,6 +10,7 @@ from jaxtyping import Array, Float
 
 from ..._user_code import UNTRACEABLE, first_line, reject_indices_past_the_end
 from ...forecasts import Categorical
+from ...kernels import on_host
 from ...numerics import call_isolated, divide, times
 from .._entropy import Entropy
 
@@ -76,14 +77,14 @@ def _row(function: Callable[..., Any], p: Array) -> Array:
 
 def _compiled(function: Callable[..., Any], n: int) -> Callable[[Rows], Rows]:
     block = jax.jit(jax.vmap(lambda p: _row(function, p)))
-    with jax.enable_x64(True):
+    with on_host():
         block.trace(np.zeros((_BLOCK, n)))
         reject_indices_past_the_end(function, np.full(n, 1 / n), n - 1)
 
     def table(probs: Rows) -> Rows:
         rows = probs.reshape(-1, n)
         padded = np.resize(rows, (-(-len(rows) // _BLOCK), _BLOCK, n))  # one shape, one compilation
-        with jax.enable_x64(True), jax.debug_nans(False), jax.debug_infs(False):
+        with on_host(), jax.debug_nans(False), jax.debug_infs(False):
             blocks = [block(each) for each in padded]
         return np.concatenate(blocks)[: len(rows)].reshape(probs.shape)
 
@@ -109,7 +110,7 @@ def _interpreted(function: Callable[..., Any], n: int) -> Callable[[Rows], Rows]
             raise _failure(error, n) from error
 
     def table(probs: Rows) -> Rows:
-        with jax.enable_x64(True), np.errstate(all="ignore"):
+        with on_host(), np.errstate(all="ignore"):
             rows = [[one(p, index) for index in range(n)] for p in probs.reshape(-1, n)]
         return np.reshape(rows, probs.shape)
 
