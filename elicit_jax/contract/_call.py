@@ -117,7 +117,7 @@ def _dispatch(
     )
     size = (math.prod(batch) - 1).bit_length() if on_host else batch  # of the host's chunks
     call = functools.partial(_execute, formula, where, batch, on_host)
-    with kernels.on_host() if on_host else contextlib.nullcontext():
+    with kernels.on_cpu() if on_host else contextlib.nullcontext():
         return with_current_code(call, tree, (formula, events, size, jnp.result_type(float)))
 
 

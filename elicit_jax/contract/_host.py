@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..forecasts import Data, Shape, shape_of
-from ..kernels import THREADS, in_threads, on_host
+from ..kernels import THREADS, in_threads, on_cpu
 from ._chunks import (
     CHUNK_BYTES,
     MOST_THREADS,
@@ -47,7 +47,7 @@ def run_on_host(
         for leaf in jax.tree.leaves(tree)
     ]
 
-    with on_host():
+    with on_cpu():
         score = functools.partial(_run_on_leaves, program, structure, option_arrays)
         if math.prod(batch) <= 1:
             result = jax.tree.map(np.array, score(leaves))

@@ -7,7 +7,7 @@ from typing import Self
 import jax
 import numpy as np
 
-from ..kernels import on_host
+from ..kernels import on_cpu
 from ..numerics import private_copy
 from ..properties import Derived, Expectation, Expectile, Huber, Mean, Property, Quantile, Ratio
 from ._cases import Indices, Vector, at_most
@@ -65,7 +65,7 @@ class General:
         theta = np.clip(theta, *self.domain)
         shape = np.broadcast_shapes(theta.shape, self.outcome.shape)
         if isinstance(self.own, Derived) and theta.ndim == 2:
-            with on_host():
+            with on_cpu():
                 own, outcome = jax.tree.map(private_copy, (self.own, self.outcome))
                 values = np.asarray(own._identify_grid(theta[:, 0], outcome))
         else:
@@ -122,7 +122,7 @@ def balance_of(own: Property, reports: np.ndarray, outcome: Vector) -> Balance:
     if type(own) is Huber:
         return ramps(outcome, level=own.level, cap=own.delta)
     if type(own) is Expectation or type(own) is Ratio:
-        with on_host():
+        with on_cpu():
             target, mass = map(np.asarray, own._target_and_mass(jax.numpy.array(outcome)))
         target = target[:, 0]
         if np.all(np.isfinite(target + mass) & ((mass > 0) | ((mass == 0) & (target == 0)))):
@@ -167,7 +167,7 @@ def _identify(own: Property, report: np.ndarray, outcome: np.ndarray) -> np.ndar
 
 def _is_valid(own: Property, report: float, outcome: float) -> bool:
     # As JAX data, invalid input gives NaN.
-    with on_host():
+    with on_cpu():
         case = jax.numpy.array(np.float64(report)), np.float64(outcome)
         has_score = not isinstance(own, Derived) or own.route is not None
         return bool(np.isfinite(own.identify(*case) + (own.score(*case) if has_score else 0)))

@@ -10,7 +10,7 @@ import numpy as np
 from .. import plots
 from ..entropies import Entropy
 from ..forecasts import Bernoulli, Data, check_labels
-from ..kernels import on_host
+from ..kernels import on_cpu
 from ..properties import Derived, Expectile, Huber, Mean, Property, Quantile, Verdict
 from ._balance import General, balance_of
 from ._cases import Result, Vector, as_floats, run_starts, select_cases
@@ -126,7 +126,7 @@ def corp(
     cases = select_cases({"report": report, "outcome": outcome}, weights, nan_policy)
 
     rule = score.score if isinstance(score, Entropy) else score
-    with on_host():
+    with on_cpu():
         if rule is None:
             scores = own.score(report, outcome)
         else:  # logits keep their digits
@@ -169,7 +169,7 @@ def corp(
 
 
 def _scores(own: Property, rule: Any, fit: Vector, outcome: Vector) -> Vector:
-    with on_host():
+    with on_cpu():
         if rule is not None:
             return np.asarray(rule(Bernoulli(fit), outcome))
         # A fit may lie on the edge of the valid reports, as 0 does for counts that are all 0.

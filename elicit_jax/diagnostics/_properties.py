@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from ..kernels import on_host
+from ..kernels import on_cpu
 from ..properties import Linked, Mean, Property, Verdict, elementwise
 from ._cases import Vector, on_host
 
@@ -62,5 +62,5 @@ def from_unlinked(own: Property, reports: Vector) -> Vector:
 
 
 def _mapped(function: Callable[..., Any], values: Vector) -> Vector:
-    with on_host():
+    with on_cpu():
         return np.asarray(elementwise(function, jax.numpy.array(values)))

@@ -11,7 +11,7 @@ from jaxtyping import Array, Float
 
 from ..contract import Formula, apply_to_vectors
 from ..forecasts import Data
-from ..kernels import on_host
+from ..kernels import on_cpu
 from ..numerics import call_isolated
 from . import _tangent_plane
 from ._bregman import FromDivergence
@@ -171,7 +171,7 @@ def _pairs(points: Points) -> tuple[Points, Points]:
 
 
 def _at_pairs(function: Callable[[Array, Array], Array], p: Points, q: Points) -> np.ndarray:
-    with on_host():
+    with on_cpu():
         return np.array(jax.jit(jax.vmap(lambda p, q: call_isolated(function, p, q)))(p, q))
 
 

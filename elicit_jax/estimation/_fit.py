@@ -13,7 +13,7 @@ import numpy as np
 
 from ..entropies import Entropy
 from ..forecasts import Data, as_data, check_rows
-from ..kernels import on_host
+from ..kernels import on_cpu
 from ._free import lay_out
 from ._landscape import Landscape
 from ._objective import Objective, forecast_of
@@ -74,7 +74,7 @@ def fit(
         lambda a: np.asarray(as_data(a, "inputs")), inputs, is_leaf=_is_list_of_numbers
     )
     outcome = np.asarray(as_data(outcome, "outcome"))
-    with on_host(), np.errstate(all="ignore"):
+    with on_cpu(), np.errstate(all="ignore"):
         layout, start = lay_out(model, [fixed] if isinstance(fixed, str) else fixed)
         if len(start) > _MOST_PARAMETERS:
             raise ValueError(

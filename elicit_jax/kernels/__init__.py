@@ -16,7 +16,7 @@ from ._pairs import gaussian as gaussian
 from ._pairs import variogram as variogram
 from ._placement import host_devices as host_devices
 from ._placement import is_likely_for_cpu as is_likely_for_cpu
-from ._placement import on_host as on_host
+from ._placement import on_cpu as on_cpu
 from ._plain_pairs import euclidean_distance as euclidean_distance
 from ._plain_pairs import gaussian_distance as gaussian_distance
 from ._plain_pairs import heaviest_member as heaviest_member

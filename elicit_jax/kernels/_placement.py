@@ -26,7 +26,7 @@ def host_devices() -> list[Any]:
 
 
 @contextlib.contextmanager
-def on_host() -> Iterator[None]:
+def on_cpu() -> Iterator[None]:
     """For work on NumPy data, in this thread. x64 keeps float64 whole, and leaves float32 alone.
 
     Copying the data to a GPU would take longer than most scores do, and claim its memory.

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from ..forecasts import Data
-from ..kernels import on_host
+from ..kernels import on_cpu
 
 Function = Callable[[Any, Any], Any]
 
@@ -39,7 +39,7 @@ def osband_matrix(
 
     **Reference:** Frongillo and Kash (2015).
     """
-    with on_host():
+    with on_cpu():
         r, y = jnp.asarray(report, float), jnp.asarray(outcomes)
         both = jax.vmap(lambda y: (jax.grad(score)(r, y), identify(r, y)))(y)
         slopes, values = (np.asarray(a, float).reshape(len(y), -1) for a in both)
@@ -59,7 +59,7 @@ def separability(score: Function, reports: Data, outcomes: Data) -> Separability
 
     **Reference:** Frongillo and Kash (2015).
     """
-    with on_host():
+    with on_cpu():
         hessian = jax.vmap(jax.vmap(jax.hessian(score), (None, 0)), (0, None))
         at = jnp.atleast_2d(jnp.asarray(reports, float))
         sizes = np.abs(np.asarray(jax.jit(hessian)(at, jnp.asarray(outcomes)))).max(axis=1)

@@ -10,7 +10,7 @@ from jaxtyping import Array, Float
 
 from ..._user_code import UNTRACEABLE, first_line, reject_indices_past_the_end
 from ...forecasts import Categorical
-from ...kernels import on_host
+from ...kernels import on_cpu
 from ...numerics import call_isolated, divide, times
 from .._entropy import Entropy
 
@@ -77,14 +77,14 @@ def _row(function: Callable[..., Any], p: Array) -> Array:
 
 def _compiled(function: Callable[..., Any], n: int) -> Callable[[Rows], Rows]:
     block = jax.jit(jax.vmap(lambda p: _row(function, p)))
-    with on_host():
+    with on_cpu():
         block.trace(np.zeros((_BLOCK, n)))
         reject_indices_past_the_end(function, np.full(n, 1 / n), n - 1)
 
     def table(probs: Rows) -> Rows:
         rows = probs.reshape(-1, n)
         padded = np.resize(rows, (-(-len(rows) // _BLOCK), _BLOCK, n))  # one shape, one compilation
-        with on_host(), jax.debug_nans(False), jax.debug_infs(False):
+        with on_cpu(), jax.debug_nans(False), jax.debug_infs(False):
             blocks = [block(each) for each in padded]
         return np.concatenate(blocks)[: len(rows)].reshape(probs.shape)
 
@@ -110,7 +110,7 @@ def _interpreted(function: Callable[..., Any], n: int) -> Callable[[Rows], Rows]
             raise _failure(error, n) from error
 
     def table(probs: Rows) -> Rows:
-        with on_host(), np.errstate(all="ignore"):
+        with on_cpu(), np.errstate(all="ignore"):
             rows = [[one(p, index) for index in range(n)] for p in probs.reshape(-1, n)]
         return np.reshape(rows, probs.shape)
 

@@ -12,7 +12,7 @@ from jaxtyping import Float
 
 from ..._user_code import first_line
 from ...contract import split
-from ...kernels import on_host
+from ...kernels import on_cpu
 from ._level_sets import LevelSets
 from ._statistic import Statistic, StatisticError
 
@@ -28,7 +28,7 @@ _IMPLICIT = "If it is found by iteration, solve to full precision inside `jax.la
 @contextlib.contextmanager
 def in_float64() -> Iterator[None]:
     """Local to this thread, and outside any transform of the caller's."""
-    with jax.core.eval_context(), on_host(), np.errstate(all="ignore"):
+    with jax.core.eval_context(), on_cpu(), np.errstate(all="ignore"):
         yield
 
 
