@@ -399,3 +399,70 @@ def test_a_range_is_not_applied_to_what_only_inherits_it():
     unpacked = xr.DataArray([280.0], attrs={"valid_range": np.uint16([7500, 65535])})
     with pytest.raises(ValueError, match="packed units"):
         ej.xarray.score(forecast=unpacked, outcome=unpacked, **ABSOLUTE)
+
+
+@pytest.mark.parametrize("has_row_bounds", [False, True])
+@pytest.mark.parametrize(
+    ("longitudes", "widths"),
+    [
+        ([0, 120, 240, 360], [1, 2, 2, 1]),
+        ([180, 0, -180], [1, 2, 1]),
+        ([0, 1, 3, 7], [1, 1.5, 3, 4]),
+        ([1, 5, 358, 359], [3, 4, 1, 1.5]),
+        ([0, 30, 120, 240], [75, 60, 105, 120]),
+        ([0, 10, 20, 180, 190, 200], [1] * 6),
+    ],
+    ids=str,
+)
+def test_columns_count_by_their_widths(both, longitudes, widths, has_row_bounds):
+    errors = np.arange(len(longitudes)) ** 2.0
+    grid = xr.Dataset({"t": (("lat", "lon"), [errors] * 2)}, {"lat": [0, 30], "lon": longitudes})
+    if has_row_bounds:
+        grid["edges"], grid["lat"].attrs["bounds"] = (("lat", "end"), [[-5, 5], [5, 40]]), "edges"
+    both(np.average(errors, weights=widths), grid)
+
+
+def totals(first, last, method="sum"):
+    """Of 1, from the `first` to the `last` hour after each day begins."""
+    edges = DAYS[:, None] + np.timedelta64(1, "h") * np.array([first, last])
+    data = {"t": ("time", np.ones(5), {"cell_methods": f"time: {method}"})}
+    found = xr.Dataset(data | {"edges": (("time", "end"), edges)})
+    found = found.assign_coords(time=("time", DAYS, {"bounds": "edges"}))
+    found["time"].encoding["units"] = "hours since 2030-01-01"
+    return found
+
+
+@pytest.mark.parametrize("period", [(-6, 0), (0, 24)], ids=str)
+def test_totals_of_different_periods_are_refused(both, command, period):
+    forecast, truth = totals(*period), zeros(totals(-24, 0))
+    with pytest.raises(ValueError, match=r"the outcome -24 to \+0 hours.*--ignore bounds"):
+        command(forecast, truth)
+    with pytest.raises(ValueError, match="same periods"):
+        ej.xarray.score(forecast=forecast, outcome=truth, **ABSOLUTE)
+    assert command(forecast, truth, ignore=["bounds"])["absolute_error"].item() == 1
+    both(1, totals(-24, 0), truth)
+    both(1, totals(*period, "point"), truth)
+
+
+def test_the_bounds_of_a_lead_give_its_period(both, command):
+    lead = ("step", [24], {"units": "hours", "bounds": "span"})
+    forecast = xr.Dataset(
+        {"t": (("init", "step"), np.ones((2, 1))), "span": (("step", "end"), [[18, 24]])},
+        {"init": DAYS[:2], "step": lead},
+    )
+    both(1, forecast, zeros(totals(-6, 0)))
+    with pytest.raises(ValueError, match=r"covers -6 to \+0 hours"):
+        command(forecast, zeros(totals(-24, 0)))
+    with pytest.raises(ValueError, match=r"covers -6 to \+0 hours"):
+        ej.xarray.score(forecast=forecast, outcome=totals(-24, 0), **ABSOLUTE)
+
+
+def test_running_totals_are_scored_at_the_lead_that_fits(command):
+    forecast = xr.Dataset(
+        {"t": (("init", "step"), [[1.0, 2.0]]), "span": (("step", "end"), [[0, 24], [0, 48]])},
+        {"init": DAYS[:1], "step": ("step", [24, 48], {"units": "hours", "bounds": "span"})},
+    )
+    truth = zeros(totals(-24, 0))
+    with pytest.raises(ValueError, match=r"covers -48 to \+0 hours"):
+        command(forecast, truth)
+    assert command(forecast, truth, where=[("step", "24h")])["absolute_error"].item() == 1

@@ -125,3 +125,13 @@ def test_the_command_reads_zarr_alike(tmp_path):
     (tmp_path / "f.zarr/v/c/1").unlink()
     assert "f.zarr lacks 1 of the 3 chunks" in run()[1]
     assert run("--zarr-zeros", "unwritten")[0] == [(4, 0.5)]
+
+
+@pytest.mark.parametrize("options", [{}, {"dtype": "i2", "attrs": {"_FillValue": -9}}], ids=str)
+def test_an_absent_chunk_of_rain_is_dry_only_beside_nearly_dry_ones(tmp_path, options):
+    wet, gap, nearly_dry = [0, 3] * 5, [NAN] * 10, [0] * 9 + [3]
+    path = store(tmp_path / "a.zarr", wet + gap + wet, chunks=(10,), **options)
+    with pytest.raises(ValueError, match="lacks 1 of the 3 chunks"):
+        ej.xarray.open_zarr(path)
+    store(path, wet + gap + nearly_dry, chunks=(10,), **options)
+    assert_array_equal(ej.xarray.open_zarr(path)["v"], wet + [0] * 10 + nearly_dry)

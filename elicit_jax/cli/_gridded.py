@@ -60,7 +60,11 @@ OmitMembersOption = Annotated[
 ]
 IgnoreOption = Annotated[
     list[str] | None,
-    _option("--ignore", "Disregard a coordinate, `units` or `valid_range`. Repeatable.", "NAME"),
+    _option(
+        "--ignore",
+        "Disregard a coordinate, `units`, `valid_range` or `bounds`. Repeatable.",
+        "NAME",
+    ),
 ]
 SchedulerOption = Annotated[
     str | None, _option("--scheduler", "Run on this Dask scheduler's workers.", "ADDRESS")

@@ -23,6 +23,9 @@ from ._units import symbol
 
 Rule = Literal["area", "cos", "none"]
 
+_OUTSIDE = 1.25  # a step this much wider than any other lies outside a regional grid
+_UNEVEN = 0.02  # smaller differences in width come from rounded longitudes
+
 
 def latitude_weights(data: Labelled, rule: Literal["area", "cos"] = "area") -> xr.DataArray:
     """A weight for each of the data's latitudes, with mean 1.
@@ -82,6 +85,20 @@ def grid_weights(data: xr.DataArray, rule: Rule) -> xr.Variable | None:
         raise ValueError(f'`latitude` must be "area", "cos" or "none", got {rule!r}.')
     if rule == "none":
         return None
+    weights = _cell_weights(data, rule)
+    latitude, longitude = _axes(data)
+    if rule == "cos" or weights is None or not _lists_columns(data, latitude, longitude):
+        return weights
+    # A grid for plotting repeats longitude 0 as 360, and the two share one column's area.
+    _, places, counts = _meridians(data[longitude].variable)
+    return (
+        weights
+        if counts.max() == 1
+        else weights / xr.Variable(data[longitude].dims, counts[places])
+    )
+
+
+def _cell_weights(data: xr.DataArray, rule: Literal["area", "cos"]) -> xr.Variable | None:
     if rule == "area" and (name := stated_areas(data)) is not None and data[name].ndim:
         areas = masked(data[name]).variable.to_base_variable().compute().astype(np.float64)
         if ((areas < 0) | np.isinf(areas)).any():
@@ -89,7 +106,9 @@ def grid_weights(data: xr.DataArray, rule: Rule) -> xr.Variable | None:
         return areas
     latitude, longitude = _axes(data)
     if _lists_rows(data, latitude, longitude):
-        return latitude_weights(data, rule).variable
+        rows = latitude_weights(data, rule).variable
+        widths = _widths(data, latitude, longitude) if rule == "area" else None
+        return rows if widths is None else rows * widths
     if rule == "cos" or latitude is None or longitude is None:
         return None
     dims = data[latitude].dims
@@ -120,6 +139,40 @@ def _lists_rows(data: Labelled, latitude: Hashable | None, longitude: Hashable |
         return False
     across = () if longitude is None else data[longitude].dims
     return dims[0] not in across and (latitude in data.dims or len(across) == 1)
+
+
+def _lists_columns(data: Labelled, latitude: Hashable | None, longitude: Hashable | None) -> bool:
+    if longitude is None or not _lists_rows(data, latitude, longitude):
+        return False
+    own = data[longitude]
+    return own.ndim == 1 and own.size > 1 and own.dtype.kind in "fiu" and bool(own.notnull().all())
+
+
+def _meridians(longitude: xr.Variable) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The different longitudes from 0 to 360, the place of each column there, and their counts."""
+    degrees = (_degrees(longitude).values % 360).round(8) % 360
+    return np.unique(degrees, return_inverse=True, return_counts=True)
+
+
+def _widths(
+    data: Labelled, latitude: Hashable | None, longitude: Hashable | None
+) -> xr.Variable | None:
+    """In proportion, with edges midway between the columns. `None` if they are even."""
+    if not _lists_columns(data, latitude, longitude):
+        return None
+    meridians, places, _ = _meridians(data[longitude].variable)
+    if len(meridians) < 3:
+        return None
+    steps = np.diff(meridians, append=meridians[0] + 360)
+    eastwards = (meridians - meridians[(steps.argmax() + 1) % len(steps)]) % 360
+    # The rule for rows, shrunk to a strip on the equator, where area is in proportion to width.
+    widths = contract.latitude_weights(eastwards * 1e-9)
+    if np.ptp(widths) < _UNEVEN * widths.mean():
+        return None
+    second, widest = np.sort(steps)[-2:]
+    if widest < _OUTSIDE * second:
+        widths = steps + np.roll(steps, 1)  # the grid goes round the globe
+    return xr.Variable(data[longitude].dims, widths[places] / widths.mean())
 
 
 def _degrees(angles: xr.Variable, like: xr.Variable | None = None) -> xr.Variable:
@@ -165,11 +218,12 @@ def _from_bounds(
         return xr.Variable(corners[0].dims[:-1], _polygon_areas(points))
     rows, columns = _edges(dataset, latitude), _edges(dataset, longitude)
     areas = None if rows is None else xr.Variable(dataset[latitude].dims, _bands(rows))
+    between_centres = _widths(dataset, latitude, longitude)
     if columns is None:
-        return areas
+        return areas if areas is None or between_centres is None else areas * between_centres
     widths = np.ptp(columns, axis=-1)
     widths = np.where(widths > 270, 360 - widths, widths)  # from 359 to 1 is 2 degrees
-    if np.ptp(widths) < 1e-4:  # even, but for float32's rounding
+    if np.ptp(widths) < 1e-4 and between_centres is None:  # even, but for float32's rounding
         return areas
     if areas is None and _lists_rows(dataset, latitude, longitude):
         areas = latitude_weights(dataset[[latitude]]).variable

@@ -12,6 +12,7 @@ from ._apply import apply
 from ._areas import with_areas
 from ._forms import Dims, form_of, is_of_classes
 from ._missing import masked, without_inherited_range
+from ._periods import check_periods
 from ._roles import Labelled, listed, quantities
 from ._times import TimeIs, at_valid_time, needs_lookup
 from ._units import check_units
@@ -65,7 +66,10 @@ def score(
     scores = {}
     for name in quantities(forecast):
         try:
-            own = one(_variable(forecast, name), _variable(outcome, name))
+            pair = _variable(forecast, name), _variable(outcome, name)
+            if isinstance(outcome, xr.Dataset):
+                check_periods(forecast, name, outcome, name)
+            own = one(*pair)
         except ValueError as error:
             raise ValueError(f"{name}: {error}") from None
         is_whole = isinstance(own, xr.DataArray)

@@ -28,6 +28,7 @@ Zeros = Literal["data", "unwritten", "missing"] | None
 
 _SAMPLED_CHUNKS = 8
 _COMMON = 0.1  # the share of zeros in stored chunks that makes a whole chunk of them likely
+_NEARLY_DRY, _SEARCHED_CHUNKS = 0.9, 64
 
 
 class AmbiguousZerosError(ValueError):
@@ -184,12 +185,20 @@ def _in_shard(file: Path, array: zarr.Array, shape: tuple[int, ...]) -> np.ndarr
 
 
 def _looks_sparse(array: zarr.Array, stored: np.ndarray) -> bool:
-    """As rain does: zeros are common in the stored chunks, and the writer reached the end."""
+    """Whether the writer reached the end, and the stored chunks make one of only zeros likely."""
     if not stored[-1].any():
         return False
     places = np.argwhere(stored)
-    sample = places[:: math.ceil(len(places) / _SAMPLED_CHUNKS)]
-    return statistics.fmean(_shares_of_zeros(array, sample)) >= _COMMON
+    # Such an array has no way to mark a gap, so its writer expected none.
+    if not _marks(array) and (array.dtype.kind != "f" or array.fill_value is None):
+        return statistics.fmean(_shares_of_zeros(array, _some(places, _SAMPLED_CHUNKS))) >= _COMMON
+    # Rain that leaves whole chunks dry leaves others nearly so.
+    least = min(_NEARLY_DRY, max(1 - 1 / math.prod(array.chunks), 0.5))
+    return any(own >= least for own in _shares_of_zeros(array, _some(places, _SEARCHED_CHUNKS)))
+
+
+def _some(places: np.ndarray, most: int) -> np.ndarray:
+    return places[:: math.ceil(len(places) / most)]
 
 
 def _shares_of_zeros(array: zarr.Array, places: np.ndarray) -> Iterator[float]:

@@ -12,6 +12,7 @@ from typing import Any
 import xarray as xr
 from xarray.backends import ScipyDataStore
 
+from .._cf import bounds_of
 from .._roles import LEAD, find_coordinate
 from .._times import as_durations
 from .._zarr import Zeros, open_store
@@ -86,7 +87,13 @@ def _with_durations(dataset: xr.Dataset) -> xr.Dataset:
     try:
         if (lead := find_coordinate(dataset, LEAD)) is None:
             return dataset
-        return dataset.assign_coords({lead: as_durations(dataset[lead])})
+        durations = {lead: as_durations(dataset[lead])}
+        if (bounds := bounds_of(dataset, lead)) is not None:
+            name = next(name for name, own in dataset.variables.items() if own is bounds)
+            edges = as_durations(xr.DataArray(bounds.values, attrs=dataset[lead].attrs))
+            durations[lead].attrs["bounds"] = name
+            durations[name] = xr.Variable(bounds.dims, edges.values)
+        return dataset.assign_coords(durations)
     except ValueError:
         return dataset  # leads in months are still labels; only adding them to a start is refused
 

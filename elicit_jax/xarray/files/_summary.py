@@ -12,6 +12,7 @@ import xarray as xr
 from ...batch import progress_bar
 from .._areas import stated_areas, with_areas
 from .._missing import RangeError
+from .._periods import PeriodsError, check_periods
 from .._roles import LATITUDE, find_coordinate, find_lead, holds_dates, listed
 from .._times import AmbiguousTimeError, NoLeadError
 from .._units import UnitsError
@@ -33,6 +34,7 @@ _ADVICE = {
         "missing if every zero is."
     ),
     NoLeadError: "If these are the valid times, give --time-is valid.",
+    PeriodsError: "Give both the same periods, or give --ignore bounds.",
     RangeError: "Give --ignore valid_range to score all values.",
     UnitsError: "Convert one file, or give --ignore units if these are the same.",
 }
@@ -93,6 +95,8 @@ def _targets(
         try:
             pair = with_areas(forecasts, name), with_areas(truths, other)
             if (target := make_target(*pair, request, filters)) is not None:
+                if "bounds" not in request.ignore:
+                    check_periods(_chosen(forecasts, target), name, truths, other)
                 targets.append(target)
                 notes += _absent_chunks(name, other, request)
         except ValueError as error:
@@ -104,6 +108,14 @@ def _targets(
     if not targets:
         raise ValueError(f"{request.forecast}: there is no forecast left to score.")
     return targets
+
+
+def _chosen(forecasts: xr.Dataset, target: Target) -> xr.Dataset:
+    """Without the leads that the filters dropped, whose periods may be longer."""
+    lead = find_lead(target.forecast)
+    if lead not in forecasts.indexes:
+        return forecasts
+    return forecasts.isel({lead: forecasts.indexes[lead].isin(target.forecast[lead].values)})
 
 
 def _absent_chunks(name: str, other: str, request: Request) -> list[str]:
