@@ -2,6 +2,7 @@
 
 import bz2
 import gzip
+import json
 import lzma
 import math
 
@@ -248,3 +249,37 @@ def test_a_round_in_an_unknown_format_counts_as_skipped(tmp_path):
     assert len(board(hub)) == 2
     write(hub / f"model-output/c/{WEEKS[0]}-c.xlsx", "")
     assert len(board(hub, status=1)) == 2
+
+
+def test_a_draw_stays_in_a_named_round_that_has_no_date(tmp_path):
+    rows = [row | {"target_end_date": WEEKS[2 * WEEKS.index(row["issued"]) + row["horizon"]]}
+        for model in "ab" for row in trajectories(model, [0, 1], [3, 4])]  # fmt: skip
+    hub = write_hub(tmp_path, rows, TENS, JOINT, named_rounds=True)
+    config = json.loads((hub / "hub-config/tasks.json").read_text())
+    for one in config["rounds"]:
+        del one["model_tasks"][0]["task_ids"]["issued"]
+    write(hub / "hub-config/tasks.json", json.dumps(config))
+    scored = ej.tables.score_forecasts(hub)
+    joint = ej.tables.leaderboard(scored).filter(output_type="joint_sample")
+    assert joint["n"].to_list() == [2, 2]
+    assert joint["energy_score"].to_list() == pytest.approx([5 - 10 / 4] * 2)
+    assert not scored.cautions
+
+
+def test_a_table_of_proportions_is_not_scored_against_counts(tmp_path):
+    table = "clade,observed,predicted\nx,30,0.75\ny,10,0.25\n"
+    assert "like proportions" in refusal(write(tmp_path / "t.csv", table))
+    outbreak = write(tmp_path / "t.csv", table + "z,0,0.5\nw,0,0.5\nv,1,0.5\n")
+    assert board(outbreak)[0]["absolute_error"] == pytest.approx(40.5 / 5)
+
+
+def test_an_exact_forecast_leaves_its_rivals_in_order():
+    errors = {"exact": {1: 0}, "good": {1: 1, 2: 1}, "bad": {2: 4}}
+    rows = [(model, site, 7 + e, 7) for model, own in errors.items() for site, e in own.items()]
+    scored = ej.tables.score_forecasts(
+        pl.DataFrame(rows, ["model", "site", "predicted", "observed"], orient="row")
+    )
+    found = ej.tables.leaderboard(scored, baseline="bad")
+    assert found["model"].to_list() == next(panels(scored)).models == list(errors)
+    assert found["relative_squared_error"].to_list() == pytest.approx([0, 1 / 4, 4])
+    assert found["scaled_relative_squared_error"].to_list() == pytest.approx([0, 1 / 16, 1])

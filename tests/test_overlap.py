@@ -2,6 +2,7 @@
 
 import polars as pl
 import pytest
+from hubs import write_hub
 
 import elicit_jax as ej
 
@@ -28,6 +29,8 @@ def in_words(frame, name):
 
 ONLY_A_HAS_0 = table().filter((pl.col("model") == "a") | (HORIZON > 0))
 YEARS = table().with_columns(year=pl.col("reference_date").rank("dense") + 1990)
+DAILY = table([1, 2], range(60))
+UNDATED = DAILY.drop("target_end_date")
 LAST = {"where": {"horizon": ["3"]}}
 CASES = {
     "where": (table(), LAST, [4]),
@@ -51,6 +54,13 @@ CASES = {
         [1, 2, 3, 4],
     ),
     "dated by the target": (table([1, 2], range(60)), {"date": "target_end_date"}, [14]),
+    "weeks by the column's name": (UNDATED.rename({"horizon": "weeks_ahead"}), {}, [14]),
+    "weeks in words": (in_words(UNDATED, "horizon"), {}, [14]),
+    "weeks by the outcomes": (
+        DAILY.with_columns(observed=pl.col("target_end_date").dt.day()).drop("target_end_date"),
+        {},
+        [14],
+    ),
     "years": (
         YEARS.select(
             "model",
@@ -78,6 +88,15 @@ def steps(given, **options):
 def test_nothing_shortens_the_overlap(case):
     given, options, expected = CASES[case]
     assert steps(given, **options) == expected
+
+
+def test_a_hub_states_the_unit_of_its_horizons(tmp_path):
+    rows = UNDATED.filter(pl.col("model") != "c").with_columns(pl.col("reference_date").cast(str))
+    truth = rows.select("reference_date", "horizon", oracle_value="observed").unique()
+    rows = rows.select("model", "reference_date", "horizon", value="predicted")
+    rows = rows.with_columns(output_type=pl.lit("median"), output_type_id=None)
+    hub = write_hub(tmp_path, rows, truth, {"median": {}}, target={"time_unit": "week"})
+    assert steps(hub) == [14]
 
 
 def test_forecasts_of_one_outcome_are_not_tested():

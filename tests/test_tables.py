@@ -185,6 +185,12 @@ def test_a_time_series_is_matched_on_the_date_that_is_forecast(read):
     scored = read("date,target_date,predicted\n2025-01-01,2025-01-08,10\n", series)
     assert (scored.scores["absolute_error"].to_list(), scored.cautions) == ([7], [])
     ahead = "date,horizon,predicted\n2025-01-01,0,10\n2025-01-01,7,10\n"
+    with pytest.raises(ej.tables.InputError, match="`date` could be when a forecast was made"):
+        read(ahead, series)
+    renamed = read(ahead.replace("date", "target_date"), series)
+    assert renamed.scores["absolute_error"].to_list() == [9, 9]
+    ahead = ahead.replace("01,7", "08,7")
+    assert read(ahead, series, where={"horizon": ["7"]}).scores["absolute_error"].to_list() == [7]
     assert "`date` is taken for the date that is forecast" in read(ahead, series).cautions[0]
 
 

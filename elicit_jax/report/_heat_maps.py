@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from ..compare import relative_skill
 from ..compare._diebold_mariano import DEFAULT_METHOD
 from ..tables._comparison import MOST_MODELS, pair_tests, why_untested, with_verdicts
 from ..tables._panels import Panel, in_natural_order
+from ..tables._skill import ranking_skill
 
 SHADES = (1 / 2, 1 / 1.5, 1 / 1.2, 1 / 1.05, 1.05, 1.2, 1.5, 2)
 """The ratios between the nine shades."""
@@ -46,7 +46,7 @@ def split_by(panel: Panel, name: str | None) -> dict[str, Any] | None:
         scores = panel.scores[:, places.to_numpy() == place]
         counts = np.count_nonzero(~np.isnan(scores), axis=1)
         means = np.nansum(scores, axis=1) / np.maximum(counts, 1)
-        cells = zip(counts, means, relative_skill(scores), strict=True)
+        cells = zip(counts, means, ranking_skill(scores), strict=True)
         columns.append([Cell(_shade(skill), m, skill) if n else None for n, m, skill in cells])
         typical.append(float(np.median(means[counts > 0])))
     top = max((x for x in typical if x < math.inf), default=0) or 1

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
-from ..compare import diebold_mariano, relative_skill
+from ..compare import diebold_mariano
 from ..compare._diebold_mariano import fewest_cases
 from ..compare._relative_skill import shared_totals
 from ..tables._metrics import metrics_in
 from ..tables._panels import Panel
+from ..tables._skill import have_ratio, ranking_skill
 
 _PARTS = ("underprediction", "dispersion", "overprediction")
 _MOST_DATE_MARKS = 30
@@ -58,9 +59,10 @@ def _influences(panel: Panel, forecasts: _ByDate) -> tuple[_ByDate, _ByDate]:
     sums = panel.by_date(scores)
     of_mean = sums / sums.sum(1, keepdims=True) - forecasts / forecasts.sum(1, keepdims=True)
     totals, shared = shared_totals(panel.scores)
-    weights = np.where((shared > 0) & ~np.eye(len(shared), dtype=bool), 1 / totals, 0)
+    counted = have_ratio(totals, shared)
+    weights = np.where(counted & (totals > 0) & ~np.eye(len(shared), dtype=bool), 1 / totals, 0)
     of_skill = panel.by_date(scores * (weights @ has) - has * (weights.T @ scores))
-    return of_mean, of_skill / np.count_nonzero(shared, axis=1, keepdims=True)
+    return of_mean, of_skill / counted.sum(axis=1, keepdims=True)
 
 
 def _interval(value: float, influence: np.ndarray, horizon: int) -> tuple[float, float] | None:
@@ -79,7 +81,9 @@ def _skill_by_date(panel: Panel, reference: int | None) -> _ByDate:
     if not 1 < len(panel.starts) <= _MOST_DATE_MARKS or len(panel.scores) == 1:
         return np.empty((len(panel.scores), 0))
     dates = np.split(panel.scores, panel.starts[1:], axis=1)
-    return np.transpose([relative_skill(date, baseline=reference) for date in dates])
+    skills = np.transpose([ranking_skill(date) for date in dates])
+    with np.errstate(all="ignore"):
+        return skills if reference is None else skills / skills[reference]
 
 
 class _RatioAxis:

@@ -27,7 +27,7 @@ def cautions(scored: pl.DataFrame, source: Source, options: Options) -> Iterator
     tasks = scored.n_unique([TYPE, *task_key(source.tasks.ids, scored)])
     if tasks == scored.height and scored.n_unique([MODEL, *keys]) > scored.n_unique(keys):
         yield "No two models have a task in common, so their scores cannot be compared."
-    if COMPONENT_SET in scored.columns and (scored[COMPONENT_SET] > 1).any():
+    if COMPONENT_SET in scored.columns and _components_differ(scored, source.tasks.ids):
         yield "Models give joint samples different components. Only equal sets are compared."
     sizes = [name for name in (SET, COUNT) if name in scored.columns]
     variety = scored.select(*keys, *sizes).unique().sort(keys)
@@ -37,6 +37,14 @@ def cautions(scored: pl.DataFrame, source: Source, options: Options) -> Iterator
             yield f"{which} are transformed, which does not give the mean on the new scale."
         if group.height > 1 and (difference := _difference(kind, group, options)):
             yield f"{which} have {difference}."
+
+
+def _components_differ(scored: pl.DataFrame, ids: list[str]) -> bool:
+    """One model has several sets for a task if only the names of rounds tell them apart."""
+    joint = scored.filter(pl.col(TYPE) == JOINT)
+    most_of_a_model = pl.col(MODEL).unique_counts().max()
+    differs = (pl.col(COMPONENT_SET).n_unique() > most_of_a_model).alias(COMPONENT_SET)
+    return joint.group_by(TYPE, *ids).agg(differs)[COMPONENT_SET].any()
 
 
 def _difference(kind: str, group: pl.DataFrame, options: Options) -> str | None:

@@ -8,13 +8,13 @@ from typing import Any, Unpack
 import numpy as np
 import polars as pl
 
-from ..compare import relative_skill
 from ._columns import MODEL, REASON, TYPE
 from ._errors import InputError, SkippedFileWarning
 from ._metrics import RANKING, metrics_in, ranking_metric
 from ._options import Keywords, Options
 from ._result import ScoredHub
 from ._scoring import check_baseline, score_quietly
+from ._skill import ranking_skill
 from ._tasks import find_column
 from ._writing import check_destination, write_scores
 from .layouts import inputs_of
@@ -114,5 +114,5 @@ def _relative_skills(scores: pl.DataFrame, keys: list[str], task_key: list[str])
         model = np.arange(group.height).repeat(group[_TASK].list.len().to_numpy())
         table = np.full((group.height, len(tasks)), np.nan)
         table[model, column] = group[_SCORE].explode().to_numpy()
-        skills.extend(relative_skill(table))
+        skills.extend(ranking_skill(table))
     return cells.select(MODEL, *keys).with_columns(pl.Series(_SKILL, skills, dtype=pl.Float64))

@@ -5,20 +5,27 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from ._columns import MODEL, OUTCOME, TYPE, column_key
+from ._columns import MODEL, OUTCOME, TYPE, VALUE, column_key
 from ._errors import InputError, first_where
+from ._horizons import as_date
+from ._result import of_target
 from ._tasks import PLAIN_DATE_IDS, SUBJECT_IDS, VARIABLE_IDS
 from .layouts import Source
 from .scorers import JOINT, OUTPUT_TYPES
 
 _MOST = "__most"
 _ROUNDING = 1e-6
+_NO_PROPORTION = 5  # a value this large is no near miss of one in [0, 1]
 
 
 def reject_other_units(forecasts: pl.DataFrame, kind: str, source: Source) -> None:
     """Counts or percentages are no outcomes for forecasts of a proportion."""
+    if OUTPUT_TYPES[kind].outcome != "number":
+        return
+    if not source.tasks.ceilings:
+        _reject_counts_for_proportions(forecasts, kind, source)
     ceilings = [ceiling for ceiling in source.tasks.ceilings if ceiling.output_type == kind]
-    if OUTPUT_TYPES[kind].outcome != "number" or all(c.value == math.inf for c in ceilings):
+    if all(ceiling.value == math.inf for ceiling in ceilings):
         return
     most = pl.max_horizontal(
         pl.when(True, *(pl.col(name) == text for name, text in target.items())).then(value)
@@ -33,6 +40,23 @@ def reject_other_units(forecasts: pl.DataFrame, kind: str, source: Source) -> No
             "--truth, or leave these out with --exclude."
         )
         raise InputError(source.truth.path, cause)
+
+
+def _reject_counts_for_proportions(forecasts: pl.DataFrame, kind: str, source: Source) -> None:
+    """A table states no range, so its values must show it."""
+    outcome = pl.col(OUTCOME)
+    are_large = (outcome.median() >= _NO_PROPORTION) & (outcome.n_unique() > 1)
+    keys = [TYPE, *source.tasks.target_ids]
+    large = forecasts.select(*keys, VALUE, OUTCOME).drop_nulls(OUTCOME).filter(are_large.over(keys))
+    for (_, *target), group in large.group_by(keys, maintain_order=True):
+        values = group[VALUE].explode(empty_as_null=False)
+        if values.is_between(0, 1).all() and values.is_between(0, 1, closed="none").any():
+            cause = (
+                f"the {kind} forecasts{of_target(target)} all lie between 0 and 1, like "
+                f"proportions, but the median outcome is {group[OUTCOME].median():g}. Give both "
+                "in the same units."
+            )
+            raise InputError(source.truth.path, cause)
 
 
 def reject_shared_outcomes(scored: pl.DataFrame, source: Source) -> None:
@@ -71,8 +95,10 @@ def _reject_outcomes_at_the_origin(scored: pl.DataFrame, source: Source) -> None
     origin, horizon, end = tasks.date_id, tasks.horizon_id, tasks.target_date_id
     if origin is None or origin not in truth.ids:
         return
-    # A plain `date` is the target's, unless it is that of a hub's rounds.
-    if origin == end and not (origin == tasks.round_id and column_key(origin) in PLAIN_DATE_IDS):
+    is_plain = column_key(origin) in PLAIN_DATE_IDS
+    if origin == end and not (is_plain and origin == tasks.round_id):
+        if is_plain and horizon and horizon not in truth.ids and not truth.is_oracle:
+            _reject_unclear_date(scored, source, origin, horizon)
         return
     looks_ahead = {}
     if horizon:
@@ -93,6 +119,24 @@ def _reject_outcomes_at_the_origin(scored: pl.DataFrame, source: Source) -> None
                 "column `target_date`."
             )
             raise InputError(truth.path, cause)
+
+
+def _reject_unclear_date(scored: pl.DataFrame, source: Source, date: str, horizon: str) -> None:
+    """The first forecasts reach later dates at longer horizons, if these are the targets' dates."""
+    known = pl.concat(
+        part.select(pl.col(date, horizon).cast(pl.String)) for part in (scored, *source.left_out)
+    )
+    if not (known[horizon] != "0").any():
+        return
+    first = pl.coalesce(as_date(date), pl.col(date).cast(pl.Float64, strict=False)).min()
+    starts = known.group_by(pl.col(horizon).cast(pl.Float64, strict=False)).agg(first)
+    steps = starts.drop_nulls().sort(horizon)[date].diff().drop_nulls()
+    if steps.is_empty() or not (steps > 0).all():
+        cause = (
+            f"`{date}` could be when a forecast was made, or the date that it is for at any "
+            f"`{horizon}`. Give the forecasts a column `target_date`, or rename `{date}` to that."
+        )
+        raise InputError(source.path, cause)
 
 
 def _varies(scored: pl.DataFrame, name: str, within: Sequence[pl.Expr | str]) -> bool:

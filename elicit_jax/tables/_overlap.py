@@ -7,10 +7,12 @@ import numpy as np
 import polars as pl
 
 from ._columns import REASON, column_key
+from ._horizons import as_date
 from ._result import NOT_COMMON, ScoredHub
 from ._tasks import TARGET_DATE_IDS
 
 _IS_SCORED = "__is_scored"
+_SLACK = 0.1  # months differ in length, so a day more is not a step
 
 
 def known_tasks(scored: ScoredHub) -> pl.DataFrame:
@@ -85,30 +87,32 @@ def _lacks_horizon_0(scored: ScoredHub, known: pl.DataFrame) -> bool:
 def _leads(
     scored: ScoredHub, known: pl.DataFrame, date: str, spacing: float | None
 ) -> Iterator[pl.Expr]:
-    """Ways to a forecast's lead in steps, best first: a horizon's unit is not known."""
+    """Ways to a forecast's lead in steps, best first."""
     others = {column_key(name): name for name in scored.task_ids if name != date}
 
     def between(made: str, due: str) -> pl.Expr:
-        # Months differ in length, so a day more is not a step.
-        return (_as_time(due) - _as_time(made)) / spacing - 0.1
+        return (_as_time(due) - _as_time(made)) / spacing - _SLACK
 
     if spacing:
         yield from (between(date, others[key]) for key in TARGET_DATE_IDS if key in others)
         if scored.date_id not in (None, date) and column_key(date) in TARGET_DATE_IDS:
             yield between(str(scored.date_id), date)
     if horizon := scored.horizon_id:
+        if spacing and scored.horizon_seconds and known.select(as_date(date).count()).item():
+            count = pl.coalesce(_as_number(horizon), _number_in(horizon))
+            yield count * scored.horizon_seconds / spacing - _SLACK
         yield _as_number(horizon)
         yield from _leads_in_words(known, horizon)
     if spacing:  # a second date under a name of the user's own, which may be either end
         for name in others.values():
-            if known[name].n_unique() > 1 and known.select(_as_date(name).count()).item():
-                is_later = known.select((_as_date(name) - _as_date(date)).mean() >= 0).item()
+            if known[name].n_unique() > 1 and known.select(as_date(name).count()).item():
+                is_later = known.select((as_date(name) - as_date(date)).mean() >= 0).item()
                 yield between(date, name) if is_later else between(name, date)
 
 
 def _leads_in_words(known: pl.DataFrame, horizon: str) -> Iterator[pl.Expr]:
     """`24h` and `72h` are 1 and 3 steps. Words without numbers are one step each."""
-    number = pl.col(horizon).cast(pl.String).str.extract(r"(-?\d+)").cast(pl.Int64, strict=False)
+    number = _number_in(horizon)
     numbers = known.select(number.drop_nulls().unique()).to_series()
     yield number / (math.gcd(*numbers) if len(numbers) > 1 else 1)
     yield pl.col(horizon).rank("dense")
@@ -116,13 +120,11 @@ def _leads_in_words(known: pl.DataFrame, horizon: str) -> Iterator[pl.Expr]:
 
 def _as_time(name: str) -> pl.Expr:
     """Seconds for a date. A year or the number of a step stays as it is."""
-    return pl.coalesce(_as_date(name), _as_number(name))
+    return pl.coalesce(as_date(name), _as_number(name))
 
 
-def _as_date(name: str) -> pl.Expr:
-    text = pl.col(name).cast(pl.String)
-    forms = ("%Y-%m-%d", "%Y-%m-%d %H:%M:%S")
-    return pl.coalesce(text.str.to_datetime(form, strict=False) for form in forms).dt.epoch("s")
+def _number_in(name: str) -> pl.Expr:
+    return pl.col(name).cast(pl.String).str.extract(r"(-?\d+)").cast(pl.Int64, strict=False)
 
 
 def _as_number(name: str) -> pl.Expr:

@@ -8,13 +8,13 @@ import numpy as np
 import polars as pl
 from jaxtyping import Float, Int
 
-from ..compare import relative_skill
 from ._columns import MODEL
 from ._errors import InputError
 from ._leaderboard import leaderboard
 from ._metrics import metrics_in, ranking_metric
 from ._overlap import known_tasks, steps_ahead
 from ._result import ScoredHub
+from ._skill import ranking_skill
 from ._tasks import find_column
 
 _TASK = "__task"
@@ -111,7 +111,7 @@ def _panel(
     scores = np.full((board.height, tasks.height), np.nan)
     # Rounding, or probabilities that sum to a little over 1, can take a score just below 0.
     scores[row.to_numpy(), cells[_TASK].to_numpy()] = np.maximum(cells[metric].to_numpy(), 0)
-    skill = relative_skill(scores)
+    skill = ranking_skill(scores)
     order = np.lexsort([board[metric].to_numpy(), skill])
     return Panel(
         key, metric, board[order], skill[order], scores[order], tasks, date_id, starts, horizon

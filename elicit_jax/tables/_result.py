@@ -30,6 +30,8 @@ class ScoredHub:
     date_id: str | None
     """The task id that dates a forecast. Dates are ISO text."""
     horizon_id: str | None
+    horizon_seconds: int | None
+    """The length of one unit of the horizon, if it is known."""
     coverage: pl.DataFrame
     """For each `model`, `output_type`, target and `level`: of `n` forecasts, how many had their
     outcome at or `below` that quantile. Samples count at their deciles."""

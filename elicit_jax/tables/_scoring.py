@@ -11,6 +11,7 @@ from ._batches import LACKS_LEVEL, Part, score_batch
 from ._cautions import cautions
 from ._columns import COMPONENT_SET, FILE, MODEL, REASON, TYPE
 from ._errors import InputError, SkippedFileWarning, some_of
+from ._horizons import horizon_seconds
 from ._metrics import METRICS, SKILL_COLUMNS, metrics_in
 from ._mismatches import reject_shared_outcomes
 from ._options import Keywords, Options
@@ -119,15 +120,17 @@ def _assemble(
     reject_shared_outcomes(scored, source)
     _reject_idle_options(everything, options)
     coverage, events = _calibration(parts, source)
+    scores = tasks.plain(scored.select(*unit, *metrics_in(scored.columns), *sets))
     return ScoredHub(
         path=source.path,
         task_ids=tasks.ids,
         target_ids=tasks.target_ids,
-        scores=tasks.plain(scored.select(*unit, *metrics_in(scored.columns), *sets)).sort(unit),
+        scores=scores.sort(*unit, *sets),
         unscored=tasks.plain(left.select(*unit, pl.col(FILE).alias("file"), REASON)).sort(unit),
         cautions=[*cautions(scored, source, options), *source.cautions],
         date_id=tasks.date_id,
         horizon_id=tasks.horizon_id,
+        horizon_seconds=horizon_seconds(source),
         left_out=source.left_out,
         lists_horizon_0=bool(tasks.horizon_id and tasks.vocabularies[tasks.horizon_id].find("0")),
         coverage=coverage,

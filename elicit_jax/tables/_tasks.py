@@ -21,7 +21,14 @@ SUBJECT_IDS = (
     *("site", "site_id", "station", "station_id", "age_group", "unique_id"),
 )
 """Columns that say where or on whom it is measured. Each value has outcomes of its own."""
-HORIZON_IDS = ("horizon", "lead", "lead_time", "step")
+HORIZON_IDS = (
+    *("horizon", "lead", "lead_time", "step", "leadtime", "forecast_horizon"),
+    *(
+        form.format(unit)
+        for form in ("horizon_{}", "lead_{}", "lead_time_{}", "{}_ahead")
+        for unit in ("hours", "days", "weeks", "months")
+    ),
+)
 PLAIN_DATE_IDS = ("date", "time")
 TARGET_DATE_IDS = ("target_end_date", "target_date", "valid_date", "valid_time", *PLAIN_DATE_IDS)
 FORECAST_DATE_IDS = ("forecast_date", "reference_date", "origin_date", "init_time")
@@ -63,6 +70,8 @@ class Tasks:
     """The place of each cdf threshold that is no number."""
     joints: Sequence[Joint] = ()
     ceilings: Sequence[Ceiling] = ()
+    time_units: Sequence[str] = ()
+    """Those in which a hub counts its targets' horizons."""
 
     def __post_init__(self) -> None:
         names = Vocabulary(name for one in self.categories for name in one.names)

@@ -80,6 +80,11 @@ def _parse(rounds: list[Json]) -> Tasks:
         thresholds=_named_thresholds(model_tasks),
         joints=list(filter(None, joints)),
         ceilings=_ceilings(model_tasks),
+        time_units=[
+            str(target.get("time_unit"))
+            for task in model_tasks
+            for target in task.get("target_metadata") or []
+        ],
     )
 
 

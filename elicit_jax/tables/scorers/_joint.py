@@ -38,14 +38,16 @@ def _score_vectors(
     labels = pl.col(TYPE_ID).list.eval(pl.element().to_physical()).hash()
     # The sum of these hashes names a set of components.
     component = pl.struct(pl.col(across).cast(pl.String)).hash().alias(COMPONENT_SET)
+    # Where rounds have names, only the file tells which round a row is of.
+    fixed = [name for name in tasks.ids if name not in across] + ([] if tasks.round_id else [FILE])
     vectors = (
         samples.with_row_index(_PLACES)
         .with_columns(labels, component, pl.col(VALUE).list.len().alias(_DRAWS))
-        .group_by(MODEL, *(name for name in tasks.ids if name not in across))
+        .group_by(MODEL, *fixed)
         .agg(
             _PLACES,
             pl.col(COMPONENT_SET).sum(),
-            pl.col(FILE, _DRAWS).first(),
+            pl.col({FILE, _DRAWS}.difference(fixed)).first(),
             pl.len().cast(pl.Int64).alias(COUNT),
             pl.col(REASON).drop_nulls().min(),
             pl.col(TYPE_ID).n_unique(),
