@@ -296,6 +296,36 @@ def test_a_custom_derivative_follows_what_only_its_rule_reads(is_reverse):
         assert_allclose(jax.grad(loss)(1.0), factor)
 
 
+def scaled_by_rule(factors, is_reverse):
+    def scaled(v):
+        return (v * factors).mean()
+
+    if is_reverse:
+        ruled = jax.custom_vjp(scaled)
+        ruled.defvjp(lambda v: (ruled(v), None), lambda _, step: (scaled(step),))
+    else:
+        ruled = jax.custom_jvp(scaled)
+        ruled.defjvps(lambda step, *_: scaled(step))
+    return ruled
+
+
+@pytest.mark.parametrize("is_reverse", [False, True])
+def test_a_custom_derivative_follows_a_float64_array_in_float32(is_reverse):
+    factors = np.ones(2)
+    with jax.enable_x64(False):
+        loss = of(ej.crps, ej.Ensemble(jnp.zeros(3)), chain=scaled_by_rule(factors, is_reverse))
+        for factors[:] in (1.0, 2.0, 3.0):
+            assert_allclose([loss(1.0), jax.grad(loss)(1.0)], factors, rtol=1e-6)
+
+
+def test_a_shared_program_does_not_read_the_array_of_an_earlier_rule():
+    earlier, later = np.full((2, 5), 2.0)
+    ej.crps(ej.Ensemble(jnp.zeros(3)), 1.0, chain=scaled_by_rule(earlier, True))
+    earlier[:] = 7
+    loss = of(ej.crps, ej.Ensemble(jnp.zeros(3)), chain=scaled_by_rule(later, True))
+    assert_allclose(jax.grad(loss)(1.0), 2, rtol=1e-6)
+
+
 def test_an_entropy_follows_an_attribute_of_its_class():
     class Own(ej.Entropy):
         gamma = 2.0

@@ -16,6 +16,7 @@ import jax.core
 import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal, Var, jaxprs_in_params
+from jax.extend.linear_util import wrap_init
 
 from ..forecasts import Data
 from ..numerics import aligned_copy
@@ -131,8 +132,7 @@ def _without_values(
         return Literal(np.array(atom.val, aval.dtype), aval)
 
     def widened(atom: Any, equation: JaxprEqn, position: int) -> Any:
-        """A float32 program of the user's own may be holding a narrowed conversion of a NumPy
-        array, which JAX then puts where the trace expects float64."""
+        """The operand in float64, if JAX gave it a float32 conversion that it had cached."""
         is_numpy = type(atom) is Var and type(found.get(atom)) is np.ndarray
         if is_numpy and found[atom].dtype == np.float32 and _takes_float64(equation, position):
             return take_out(found[atom], atom.aval.update(dtype=np.dtype(float)))
@@ -210,6 +210,8 @@ def _describe_param(param: Any, with_rules: bool) -> Hashable:
 
 def _describe_rule(equation: JaxprEqn) -> Hashable:
     """A custom derivative, by tracing it: it may read values that the function itself does not."""
+    if equation.primitive.name == "custom_vjp_call":
+        _trace_backward_rule_once(equation)
     types = [atom.aval for atom in equation.invars]
     count = equation.params["num_consts"]
     call = functools.partial(
@@ -229,9 +231,38 @@ def _describe_rule(equation: JaxprEqn) -> Hashable:
         return pull_back(outputs)
 
     try:
-        return _describe_param(jax.make_jaxpr(derivative)(*types), False)
+        traced = jax.make_jaxpr(derivative)(*types)
     except Exception:  # a rule may refuse, which matters only once a derivative is asked for
         return None
+    if any(isinstance(value, np.ndarray) for value in traced.consts):
+        _copy_constants_of_rule(equation)
+    return _describe_param(traced, False)
+
+
+def _trace_backward_rule_once(equation: JaxprEqn) -> None:
+    """JAX would run it at the first gradient, when what it reads may differ from its key."""
+    backward = equation.params["bwd"]
+    if getattr(backward.f, "func", None) is not _replay_backward:  # a `jit` reuses its equations
+        traces = functools.cache(functools.partial(trace, backward.call_wrapped))
+        replay = functools.partial(_replay_backward, traces)
+        equation.params["bwd"] = wrap_init(replay, debug_info=backward.debug_info)
+
+
+def _replay_backward(traces: Callable[..., tuple[Trace, list[Data]]], *arguments: Any) -> Any:
+    skeleton, arrays = split(arguments)
+    traced, constants = traces(skeleton, tuple(map(jax.typeof, arrays)))
+    return traced(constants, *arguments)
+
+
+def _copy_constants_of_rule(equation: JaxprEqn) -> None:
+    """The equation keeps its traced rule, and with that JAX's float32 conversions of NumPy arrays.
+
+    While a conversion lives, JAX reuses it, and so would miss a change to the array.
+    """
+    rule = equation.params.get("jvp_jaxpr_fun") or equation.params["fwd_jaxpr_thunk"]
+    count = len(equation.invars) - equation.params["num_consts"]
+    constants = rule.call_wrapped(*[equation.primitive.name == "custom_vjp_call"] * count)[1]
+    constants[:] = [np.array(a) if isinstance(a, np.ndarray) else a for a in constants]
 
 
 def _describe_value(value: Data) -> Hashable:

@@ -85,7 +85,8 @@ def with_current_code(call: Callable[[Any], Any], tree: Any, context: Hashable) 
         return StandIn(empty.number, traces, tuple(constants for *_, constants in own))
 
     for number, request in list(needed):
-        # Other code in this place may have needed it. If this code does, the error comes again.
+        # An earlier function may have made this request. If this one fails at it and needs it
+        # too, the loop below traces it again and raises.
         with contextlib.suppress(Exception):
             traced[number, request] = sources[number](request)
     while True:
@@ -99,7 +100,7 @@ def with_current_code(call: Callable[[Any], Any], tree: Any, context: Hashable) 
 
 @functools.lru_cache(maxsize=1024)
 def _requests_of(*_context: Hashable) -> dict[tuple[int, Request], None]:
-    """An ordered set, for the caller to add to."""
+    """The requests that earlier calls made in this context: an ordered set, to be added to."""
     return {}
 
 
@@ -178,7 +179,7 @@ def _is_library_class(kind: type) -> bool:
 
 
 def _library_bases(kind: type) -> list[type]:
-    """Of a module, which may be its own."""
+    """The library's classes that a module inherits from, its own class included."""
     return list(filter(_is_library_class, kind.__mro__)) if issubclass(kind, eqx.Module) else []
 
 

@@ -47,7 +47,7 @@ _FORMULAS = (
 
 _PLAIN = {type(None), bool}
 _USUAL_LITERALS = (0, 0.5, 1, 2)  # of either sign; most formulas have several
-_LARGEST_PARAMETER = 4  # entries; quadrature takes fewer cases at a time as they grow
+_LARGEST_PARAMETER = 4  # entries; a larger constant would be copied into every case
 
 
 @with_stand_ins.register
@@ -126,7 +126,7 @@ def _as_parameter(constant: Data, like: Data, dtype: Any) -> Data:
 @functools.partial(jax.jit, static_argnums=2, keep_unused=True)
 def _spread(constant: Array, like: Array, dtype: Any) -> Array:
     value = constant.astype(dtype)
-    if jnp.issubdtype(constant.dtype, jnp.integer):  # NaN, rather than another number
+    if jnp.issubdtype(constant.dtype, jnp.integer):  # one too large for the float becomes NaN
         value = jnp.where(value.astype(constant.dtype) == constant, value, jnp.nan)
     return aligned([like.astype(dtype), value], [0, value.ndim])[2]
 
