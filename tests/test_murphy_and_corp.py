@@ -193,6 +193,24 @@ def test_a_quantiles_band_keeps_its_width_without_exceedances():
     assert found.lower < 0 < found.upper
 
 
+def test_there_is_no_band_at_a_threshold_that_few_times_reach():
+    a, y = np.arange(20.0), np.random.default_rng(0).normal(10, 5, 20)
+    thresholds = [13.5, 14.5, 15.5, 30]  # which 6, 5, 4 and 0 reports exceed
+    for shaped in (np.asarray, lambda v: np.column_stack([v, v])):
+        curves = murphy({"a": shaped(a), "b": shaped(0 * a)}, shaped(y), thresholds=thresholds)
+        found = curves.difference(lags=0)
+        assert np.isnan([found.lower, found.upper]).tolist() == [[False, False, True, True]] * 2
+        assert_allclose(found.difference, curves.scores[0] - curves.scores[1], atol=1e-15)
+        assert "absent at 2," in repr(found)
+    overlapping = curves.difference(horizon=2, lags=1)
+    assert np.isnan(overlapping.lower).tolist() == [
+        False,
+        True,
+        True,
+        True,
+    ]
+
+
 def test_the_difference_band_covers_for_overlapping_forecasts():
     rng, covered = np.random.default_rng(0), []
     for _ in range(300):

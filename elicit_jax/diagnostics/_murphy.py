@@ -78,6 +78,7 @@ class Murphy(Result):
         The names may be left out if there are two. The first batch axis is time, and cases that
         share it count as one. A `horizon` above 1, or `lags`, gives Bartlett's HAC variance.
         For a `Quantile` it is at least what exceedances at the level's own rate would give.
+        The band is NaN where the scores differ at fewer than 5 times, or 3 `horizon`.
         Unless thresholds were given, there are about 500: half by rank, and half evenly spaced.
         """
         thresholds, points = self.thresholds, self._points

@@ -22,8 +22,10 @@ def mean_differences(
     points: Vector,
     from_left: bool,
     lags: int,
-) -> tuple[Vector, Vector]:
-    """The means and their standard errors. `times` numbers each case's time, from 0 and in order.
+) -> tuple[Vector, Vector, Vector]:
+    """The means, their standard errors, and at how many times a threshold parts the two reports.
+
+    `times` numbers each case's time, from 0 and in order.
 
     With `D` and `S` the sums of the weighted differences and of the shares at each time, and `K`
     Bartlett's weights, the variance is `(D - mean S)' K (D - mean S)`, here multiplied out.
@@ -35,7 +37,7 @@ def mean_differences(
     smoothed = np.convolve(totals, np.r_[weights[::-1], 1, weights])[lags : lags + len(totals)]
     of_totals, smoothed = totals @ smoothed, smoothed[times]
 
-    n, (means, variances) = len(shares), np.zeros((2, len(points)))
+    n, (means, variances, counts) = len(shares), np.zeros((3, len(points)))
     rows = max(BLOCK_SIZE // n, min(_LEAST_ROWS, _LEAST_ROWS * BLOCK_SIZE // n), 1)
     for start in range(0, len(points), rows):
         block = slice(start, start + rows)
@@ -45,6 +47,7 @@ def mean_differences(
         if not isinstance(balance, Ramps):  # it would be compiled anew for each number of cases
             met = np.arange(n)
         is_between = (low[met] <= theta) & (theta < high[met])
+        counts[block] = np.count_nonzero(_by_time(is_between, times[met], 0), axis=1)
         terms = balance.take(met)(theta) * signed[met]
         terms *= is_between
         means[block] = mean = terms.sum(1)
@@ -54,7 +57,7 @@ def mean_differences(
             # Few cases may show no exceedance, and so almost none of a quantile's variance.
             at_level = balance.level * (1 - balance.level) * (is_between @ shares[met] ** 2)
             variances[block] = np.maximum(variances[block], at_level)
-    return means[order], np.sqrt(variances.clip(0))[order]
+    return means[order], np.sqrt(variances.clip(0))[order], counts[order]
 
 
 def _by_time(terms: np.ndarray, times: Indices, lags: int) -> np.ndarray:

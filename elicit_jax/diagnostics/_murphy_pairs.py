@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _LEAST_DEGREES = 4
+_LEAST_TIMES = 5
 _ROUNDING = 1e-10
 
 
@@ -41,6 +42,7 @@ class MurphyDifference(Result):
     standard_error: Vector
     lower: Vector
     upper: Vector
+    """Both are NaN at a threshold that lies between the two reports at too few times."""
     level: float
     lags: int
 
@@ -56,11 +58,12 @@ class MurphyDifference(Result):
 
     def __repr__(self) -> str:
         first, second = self.names
+        absent = np.isnan(self.upper).sum()
         return (
             f"{self._heading('Murphy difference')}, at {len(self.thresholds):,} thresholds\n"
             f"  The {100 * self.level:g}% pointwise band ({self.lags} lags) favours {first!r} at "
             f"{np.sum(self.upper < 0):,} of them and {second!r} at {np.sum(self.lower > 0):,}."
-        )
+        ) + f"\n  It is absent at {absent:,}, where too few cases' scores differ." * bool(absent)
 
 
 def difference_of(
@@ -87,10 +90,12 @@ def difference_of(
         raise ValueError(
             f"Too few cases for a band: {count} along the first axis, with {lags} lags."
         )
-    mean, error = mean_differences(
+    mean, error, counts = mean_differences(
         pair.balance, pair.reports, shares, times, points, from_left, lags
     )
-    reach = stdtrit(degrees, (1 + level) / 2) * error
+    # A few differences among zeros say too little of their variance.
+    has_enough = counts >= max(_LEAST_TIMES, 3 * horizon)
+    reach = np.where(has_enough, stdtrit(degrees, (1 + level) / 2) * error, np.nan)
     band = mean - reach, mean + reach
     return MurphyDifference(pair.names, thresholds, mean, error, *band, level, lags, **cases.counts)
 
