@@ -59,12 +59,19 @@ MEETINGS = {
         ej.VectorEnsemble(VALUES), s, pair_weights=FRAME.T.cov().abs()
     ),
     "report": lambda s: MEAN.score(A, s),
+    "matrix": lambda s: ej.entropies.Mahalanobis(FRAME.T.cov()).divergence(s, VALUES[0]),
+    "matrix of a mean": lambda s: ej.properties.Mean(ej.entropies.Mahalanobis(FRAME.T.cov())).score(
+        VALUES, s
+    ),
+    "statistic": lambda s: MEAN(A / A.sum(), s),
+    "stacked": lambda s: ej.properties.Stack(MEAN, ej.properties.Quantile(0.5))(A / A.sum(), s),
     "vectors": lambda s: ej.entropies.Quadratic().directional_derivative(A, s),
     "worlds": lambda s: ej.entropies.coherence_gains(s, s, FRAME.T > 0.5, ej.brier_score),
     "average": lambda s: ej.average(A, s),
     "evaluate": lambda s: ej.evaluate(ej.crps, ej.Ensemble(FRAME), A, weights=s),
     "evaluate reports": lambda s: ej.evaluate(MEAN.score, A, s),
     "fit": lambda s: ej.fit(MEAN.score, Line(np.ones(())), A, inputs=s).model.slope,
+    "fit's start": lambda s: ej.fit(ej.log_score, ej.Exponential(A), s).mean_loss,
     "fit weights": lambda s: (
         ej.fit(MEAN.score, Line(np.ones(())), A, inputs=B, weights=s).model.slope
     ),
@@ -124,6 +131,9 @@ def test_square_arrays_do_not_meet_transposed(call, coords):
         (pd.Series(VALUES[0]), pd.Series(VALUES[0]).sort_values()),
         (pd.Series(VALUES[0])[:-1], pd.Series(VALUES[0])[1:]),
         (FRAME.stack(), FRAME.T.stack()),
+        (A, A.tz_localize("Asia/Tokyo")),
+        (A, A.to_period("D")[::-1]),
+        (A, A.set_axis(DAYS.strftime("%Y-%d-%m"))),
     ],
 )
 def test_columns_and_default_indexes_that_disagree(first, second):
@@ -138,6 +148,9 @@ def test_columns_and_default_indexes_that_disagree(first, second):
         (GRID, GRID[0]),
         (GRID, GRID[:1]),
         (GRID, GRID.rename(time="valid_time")),
+        (GRID, FRAME.tz_localize("UTC")),
+        (FRAME, FRAME.to_period("D")),
+        (FRAME, FRAME.set_axis(DAYS.strftime("%Y-%m-%d"))),
         (GRID, xr.DataArray(VALUES)),
         (A, B.reset_index(drop=True)),
         (A, B.set_axis(DAYS.as_unit("s"))),
@@ -173,3 +186,11 @@ def test_bare_arrays_import_neither_library():
         "assert not {'pandas', 'xarray'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("outcomes", [[1, 1, 1, 0], [True, True, True, False]])
+def test_shares_in_order_of_frequency_are_not_read_as_in_order_of_class(outcomes):
+    shares = pd.Series(outcomes).value_counts(normalize=True)
+    with pytest.raises(ValueError, match="class j is read at position j"):
+        ej.Categorical(shares)
+    assert_allclose(ej.log_score(ej.Categorical(shares.sort_index()), 1), -np.log(0.75))

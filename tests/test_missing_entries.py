@@ -51,3 +51,7 @@ def test_missing_outcomes(missing):
     assert np.isnan(ej.brier_score(ej.Bernoulli(0.5), missing))
     for outcome in ([True, missing], pd.Series([True, None], dtype="boolean")):
         assert_array_equal(ej.brier_score(ej.Bernoulli(0.5), outcome), [0.25, np.nan])
+
+
+def test_a_statistic_of_masked_points_is_missing():
+    assert np.isnan(ej.properties.Mean()([0.5, 0.5], np.ma.masked_equal([1.0, -999.0], -999)))

@@ -54,6 +54,7 @@ class Entropy(eqx.Module):
 
     def subgradient(self, p: Data) -> Data:
         """`∇Φ(p)` for vectors `[*batch, k]`. It depends on how Φ is written off the simplex."""
+        check_labels(p=p, entropy=self)
         return apply_to_vectors(_SUBGRADIENT, {"p": p}, self)
 
     def divergence(self, p: Data | Forecast, q: Data | Forecast) -> Data:
@@ -70,7 +71,7 @@ class Entropy(eqx.Module):
         It takes `n + m` evaluations of Φ and one matrix product. The rounding error is relative to
         the divergences across the whole set, so that of two close points can fall just below 0.
         """
-        common_axes([axes_of(p, "p")[-1:], axes_of(q, "q")[-1:]])
+        common_axes([axes_of(p, "p")[-1:], axes_of(q, "q")[-1:], axes_of(self, "entropy")])
         q = as_data(q, "q")
         if len(shape_of(q)) != 2 or not len(q):
             raise ValueError(f"`q` must have shape [m, k] with m >= 1, got {shape_of(q)}.")
@@ -95,6 +96,7 @@ class Entropy(eqx.Module):
         Unlike `jax.jvp` it sees kinks. It is `-inf` where the slope diverges, as Shannon's does on
         leaving the boundary, and `inf` where the direction leaves the domain (Definition 5.7).
         """
+        check_labels(p=p, direction=direction, entropy=self)
         return apply_to_vectors(_DIRECTIONAL, {"p": p, "direction": direction}, self)
 
     def _loss(self, forecast: Any, outcome: Array) -> Array:
@@ -143,7 +145,7 @@ def check_entropy(entropy: Any) -> None:
 def _between(of_vectors: Formula, of_classes: Formula, p: Any, q: Any, entropy: Entropy) -> Data:
     if isinstance(p, Forecast) or isinstance(q, Forecast):
         return apply_to_pair(of_classes, ClassForecast, p, q, entropy)
-    check_labels(p=p, q=q)
+    check_labels(p=p, q=q, entropy=entropy)
     p, q = as_data(p, "p"), as_data(q, "q")
     if shape_of(p) == shape_of(q) == ():
         p, q = np.reshape(p, (1,)), np.reshape(q, (1,))

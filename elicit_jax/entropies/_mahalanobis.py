@@ -1,18 +1,18 @@
 """Quadratic forms."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from ..forecasts import Data, as_data, shape_of
+from ..forecasts import Axes, Data, Labelled, as_data, pair_axes, shape_of
 from . import _tangent_plane
 from ._entropy import Entropy
 
 
-class Mahalanobis(Entropy):
+class Mahalanobis(Entropy, Labelled):
     """`Φ(x) = xᵀ A x` for positive semidefinite `A`. Its divergence is `(q - p)ᵀ A (q - p)`.
 
     It maps one vector `[k]` to a number.
@@ -33,6 +33,10 @@ class Mahalanobis(Entropy):
                 raise ValueError(
                     f"`matrix` must be positive semidefinite, got eigenvalue {least:g}."
                 )
+
+    @classmethod
+    def _axes_from(cls, **given: Any) -> Axes:
+        return pair_axes(given["matrix"], "matrix")
 
     def __call__(self, p: Float[Array, "*batch k"]) -> Float[Array, "*batch"]:
         p = jnp.asarray(p)

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..entropies import Entropy
-from ..forecasts import Data, as_data, check_rows
+from ..forecasts import Data, Forecast, as_data, check_cases, check_rows
 from ..kernels import on_cpu
 from ._free import lay_out
 from ._landscape import Landscape
@@ -69,6 +69,8 @@ def fit(
         raise TypeError("`inputs` needs a `model` that is a module, which maps them to a forecast.")
     if isinstance(model, list | tuple):
         model = np.asarray(model, np.float64)
+    if isinstance(model, Forecast):
+        check_cases(model, outcome, weights=weights)
     check_rows(outcome, weights, inputs=inputs)
     inputs = jax.tree.map(
         lambda a: np.asarray(as_data(a, "inputs")), inputs, is_leaf=_is_list_of_numbers

@@ -9,6 +9,7 @@ from ._arrays import shape_of as shape_of
 from ._arrays import share_batch as share_batch
 from ._arrays import spread_like as spread_like
 from ._base import Forecast as Forecast
+from ._base import Labelled as Labelled
 from ._bernoulli import Bernoulli as Bernoulli
 from ._categorical import Categorical as Categorical
 from ._categorical import sum_tolerance as sum_tolerance

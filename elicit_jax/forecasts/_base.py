@@ -16,25 +16,12 @@ from ._labels import Axes, axes_of, common_axes
 from ._requirements import Requirement
 
 
-class Forecast(eqx.Module):
-    """A batch of predictions. Every array in it has the batch axes first.
-
-    The methods of a forecast are formulas for the scores to use: they expect floating JAX arrays of
-    one dtype and check nothing.
-    """
+class Labelled(eqx.Module):
+    """A module that remembers the labels of its arrays, to check those that it meets."""
 
     # The labels of the arrays that it was made of. As a field they would be part of the pytree:
     # `jit` would compile for each set and keep it alive, and a cut batch would keep them all.
     __slots__ = ("_outcome_axes",)
-
-    may_lose_nan: ClassVar[bool] = False
-    """Whether its formulas choose among branches, and so need not pass on a missing parameter."""
-    has_long_formulas: ClassVar[bool] = False
-    """Whether they are slow to compile, and so cut a long batch into parts themselves."""
-    unrolls_events: ClassVar[bool] = False
-    """Whether they are one loop over the cases, although its arrays have event axes."""
-    shown_as: ClassVar[str | None] = None
-    """The one forecast that stands for this kind in a message, if there are too many to list."""
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         self = super().__new__(cls)
@@ -45,7 +32,7 @@ class Forecast(eqx.Module):
         return self
 
     def _labelled(self, axes: Axes) -> Self:
-        """Label a forecast that has just been made."""
+        """Label a module that has just been made."""
         object.__setattr__(self, "_outcome_axes", axes)
         return self
 
@@ -59,6 +46,23 @@ class Forecast(eqx.Module):
     def _axes_from(cls, **arguments: Any) -> Axes:
         """The labelled axes of an outcome, from the constructor's arguments, which must agree."""
         return common_axes(axes_of(value, name) for name, value in arguments.items())
+
+
+class Forecast(Labelled):
+    """A batch of predictions. Every array in it has the batch axes first.
+
+    The methods of a forecast are formulas for the scores to use: they expect floating JAX arrays of
+    one dtype and check nothing.
+    """
+
+    may_lose_nan: ClassVar[bool] = False
+    """Whether its formulas choose among branches, and so need not pass on a missing parameter."""
+    has_long_formulas: ClassVar[bool] = False
+    """Whether they are slow to compile, and so cut a long batch into parts themselves."""
+    unrolls_events: ClassVar[bool] = False
+    """Whether they are one loop over the cases, although its arrays have event axes."""
+    shown_as: ClassVar[str | None] = None
+    """The one forecast that stands for this kind in a message, if there are too many to list."""
 
     @property
     @abc.abstractmethod

@@ -4,6 +4,7 @@ from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, DTypeLike
 
 from ..kernels import row_sum
@@ -11,7 +12,7 @@ from ..numerics import Batch
 from ._arrays import Data, Shape, as_data, shape_of
 from ._classes import Classes, ClassForecast
 from ._domains import LOGITS, SHARES, parameter
-from ._labels import Axes, without_last
+from ._labels import Axes, last_labels, without_last
 from ._logits import log_prob_from_logits
 from ._requirements import Requirement
 
@@ -42,6 +43,8 @@ class Categorical(ClassForecast):
 
     @classmethod
     def _axes_from(cls, **given: Any) -> Axes:
+        for name, value in given.items():
+            _check_class_order(value, name)
         return without_last(super()._axes_from(**given), 1)
 
     @property
@@ -92,6 +95,19 @@ class Categorical(ClassForecast):
             log_prob = jnp.log(self.at_outcome(self._given, outcome))
             return jnp.where(jnp.isnan(self._total()), jnp.nan, log_prob)
         return log_prob_from_logits(self.logits, outcome)
+
+
+def _check_class_order(value: Any, name: str) -> None:
+    """Refuse a last axis labelled with the classes in another order, as `value_counts` gives."""
+    labels = last_labels(value)
+    if labels is None or (own := np.asarray(labels)).dtype.kind not in "fiub":
+        return
+    classes = np.arange(len(own))
+    if np.array_equal(np.sort(own), classes) and not np.array_equal(own, classes):
+        raise ValueError(
+            f"The last axis of `{name}` has the labels {own}, but class j is read at position j. "
+            "Sort it by its labels, or pass `.values` to match by position."
+        )
 
 
 def sum_tolerance(dtype: DTypeLike, given_eps: float = 0.0) -> float:

@@ -32,14 +32,14 @@ UNLABELLED = Axis("", 1)
 
 
 def axes_of(value: Any, argument: str) -> Axes:
-    """Of a labelled array or a list of them. For a forecast, those that its outcomes must have."""
+    """The axes of a labelled array or a list of them, or those that a `Labelled` remembers."""
     read = _reader_for(type(value))
     return read(value, argument) if read else ()
 
 
 @functools.lru_cache
 def _reader_for(kind: type) -> Callable[[Any, str], Axes] | None:
-    """Neither library is imported here. If the user has not, no type is one of theirs."""
+    """This imports neither pandas nor xarray: whoever passes one of their objects has done so."""
     pandas, xarray = sys.modules.get("pandas"), sys.modules.get("xarray")
     if pandas and issubclass(kind, pandas.Series | pandas.DataFrame):
         return _of_pandas
@@ -47,7 +47,7 @@ def _reader_for(kind: type) -> Callable[[Any, str], Axes] | None:
         return _of_xarray
     if issubclass(kind, list | tuple):
         return _of_list
-    return _of_forecast if hasattr(kind, "_outcome_axes") else None
+    return _of_module if hasattr(kind, "_outcome_axes") else None
 
 
 def _of_pandas(data: Any, argument: str) -> Axes:
@@ -62,8 +62,8 @@ def _of_xarray(data: Any, argument: str) -> Axes:
     )
 
 
-def _of_forecast(forecast: Any, argument: str) -> Axes:
-    kept = getattr(forecast, "_outcome_axes", ())
+def _of_module(module: Any, argument: str) -> Axes:
+    kept = getattr(module, "_outcome_axes", ())
     return kept and tuple(axis._replace(argument=argument) for axis in kept)
 
 
@@ -81,6 +81,11 @@ def _is_default_name(dimension: Hashable) -> bool:
 
 def without_last(axes: Axes, count: int) -> Axes:
     return axes[: max(len(axes) - count, 0)]
+
+
+def last_labels(value: Any) -> Any:
+    """The pandas index of the last axis, or `None`."""
+    return axes[-1].labels if (axes := axes_of(value, "value")) else None
 
 
 def pair_axes(matrices: Any, argument: str) -> Axes:
@@ -160,7 +165,22 @@ def _check_labels(first: Axis, second: Axis) -> None:
         )
 
 
+def _as_dates_like(labels: Any, other: Any) -> Any:
+    """Dates as text, with a time zone or beside periods, in the form of the other index."""
+    pandas = sys.modules["pandas"]
+    if isinstance(other, pandas.PeriodIndex | pandas.DatetimeIndex):
+        if labels.inferred_type == "string":
+            dates = pandas.to_datetime(labels, format="ISO8601", errors="coerce", utc=True)
+            labels = labels if dates.hasnans else dates
+        if isinstance(labels, pandas.DatetimeIndex) and labels.tz is not None:
+            labels = labels.tz_convert(None)  # UTC, which is what xarray's dates are in
+    if isinstance(other, pandas.PeriodIndex) and isinstance(labels, pandas.DatetimeIndex):
+        return labels.to_period(other.freq)
+    return labels
+
+
 def _first_difference(a: Any, b: Any) -> int | None:
+    a, b = _as_dates_like(a, b), _as_dates_like(b, a)
     both_floats = a.dtype.kind == b.dtype.kind == "f"
     dtype = min(np.asarray(a).dtype, np.asarray(b).dtype) if both_floats else object
     x, y = (np.asarray(own, dtype).astype(object) for own in (a, b))
@@ -184,7 +204,7 @@ def check_labels(**arrays: Any) -> None:
 def check_cases(
     forecast: Any, outcome: Any, event_ndims: Sequence[int] = (0, 0), /, **per_case: Any
 ) -> None:
-    """The same for a call of a score. `per_case` broadcasts against the batch.
+    """Check the labels in a call of a score. `per_case` broadcasts against the batch.
 
     `event_ndims` are those of a forecast that is a bare array, and of its outcome.
     """
@@ -200,7 +220,7 @@ def check_cases(
 
 
 def check_rows(outcome: Any, weights: Any, **tables: Any) -> None:
-    """The same for arrays that start with the axes of the cases. Tables may be pytrees."""
+    """Check the labels of arrays that start with the axes of the cases. Tables may be pytrees."""
     cases = axes_of(outcome, "outcome")
     rows = [axes_of(weights, "weights")]
     names = {axis.dimension for axis in cases} - {None}

@@ -11,7 +11,7 @@ import numpy as np
 from ._arrays import Data, Shape, as_data, shape_of
 from ._base import Forecast
 from ._domains import REAL, parameter
-from ._labels import Axes, axes_of, without_last
+from ._labels import Axes, axes_of, last_labels, without_last
 
 # Levels this close are the same: it allows for levels that were stored in float32.
 _LEVEL_TOLERANCE = 2e-7
@@ -80,7 +80,7 @@ class Quantiles(Forecast):
 
 def check_level_order(values: Any, levels: tuple[float, ...], name: str) -> None:
     """Refuse values whose last axis is labelled with these levels in another order."""
-    labels = axes[-1].labels if (axes := axes_of(values, name)) else None
+    labels = last_labels(values)
     if labels is None or labels.dtype.kind != "f":
         return
     own = np.asarray(labels)

@@ -8,7 +8,7 @@ from jaxtyping import Array, Float
 
 from ..forecasts import Data, Requirement
 from ..numerics import over_batch
-from ._property import EventShape, Property
+from ._property import EventShape, Property, takes_array_likes
 
 
 class Linked(Property):
@@ -32,6 +32,7 @@ class Linked(Property):
     def outcome_shape(self) -> EventShape:
         return self.base.outcome_shape
 
+    @takes_array_likes
     def __call__(self, p: Float[Array, " n"], x: Float[Array, "n ..."]) -> Array:
         return jnp.asarray(self.link(self.base(p, x)))
 
@@ -89,6 +90,7 @@ class Stack(Property):
     def outcome_shape(self) -> EventShape:
         return self.parts[0].outcome_shape
 
+    @takes_array_likes
     def __call__(self, p: Float[Array, " n"], x: Float[Array, "n ..."]) -> Array:
         return jnp.concatenate([jnp.atleast_1d(part(p, x)) for part in self.parts])
 

@@ -14,7 +14,7 @@ from ..forecasts import Data, Requirement
 from ..kernels import row_sum
 from ..numerics import over_batch, pinball
 from ._means import checked_entropy
-from ._property import EventShape, Property, expectation
+from ._property import EventShape, Property, expectation, takes_array_likes
 
 Vector = Float[Array, " n"]
 Levels = float | tuple[float, ...]
@@ -65,6 +65,7 @@ class Quantile(_AtLevels):
     def __init__(self, levels: Data, transform: Callable[[Array], Array] | None = None) -> None:
         self.levels, self.transform = checked_levels(levels), transform
 
+    @takes_array_likes
     def __call__(self, p: Vector, x: Vector) -> Array:
         return lower_quantile(p, x, self.levels)
 
@@ -110,6 +111,7 @@ class Expectile(_AtLevels):
     def __init__(self, levels: Data, entropy: Entropy | None = None) -> None:
         self.levels, self.entropy = checked_levels(levels), checked_entropy(entropy)
 
+    @takes_array_likes
     def __call__(self, p: Vector, x: Vector) -> Array:
         x = jnp.asarray(x)
 
@@ -176,6 +178,7 @@ class Huber(Property):
     def report_shape(self) -> EventShape:
         return ()
 
+    @takes_array_likes
     def __call__(self, p: Vector, x: Vector) -> Array:
         x = jnp.asarray(x)
         knots = jnp.concatenate([x - self.delta, x, x + self.delta])

@@ -19,7 +19,7 @@ from ..entropies import (
 )
 from ..forecasts import Requirement
 from ..numerics import divide, over_batch
-from ._property import EventShape, Property, expectation
+from ._property import EventShape, Property, expectation, takes_array_likes
 
 Probs = Float[Array, " n"]
 Points = Float[Array, "n ..."]
@@ -75,6 +75,7 @@ class Mean(Property):
     def outcome_shape(self) -> EventShape:
         return self.report_shape
 
+    @takes_array_likes
     def __call__(self, p: Probs, x: Points) -> Array:
         return expectation(p, x)
 
@@ -107,6 +108,7 @@ class _OfFunctions(Property):
     def outcome_shape(self) -> EventShape:
         return self.shapes[1]
 
+    @takes_array_likes
     def __call__(self, p: Probs, x: Points) -> Array:
         target, mass = self._target_and_mass(jnp.asarray(x))
         mean = expectation(p, target) / (1 if self.b is None else expectation(p, mass))
@@ -213,6 +215,7 @@ class MeanVariance(Property):
     def report_shape(self) -> EventShape:
         return (2,)
 
+    @takes_array_likes
     def __call__(self, p: Probs, x: Points) -> Array:
         mean = expectation(p, x)
         return jnp.stack([mean, expectation(p, (jnp.asarray(x) - mean) ** 2)])

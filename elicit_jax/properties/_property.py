@@ -1,6 +1,7 @@
 """The base class, which puts a property's formulas under the rules for every score."""
 
 import abc
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -15,8 +16,10 @@ from ..forecasts import (
     Forecast,
     Requirement,
     as_data,
+    axes_of,
     check_cases,
     check_level_order,
+    common_axes,
     shape_of,
     snapped_to,
 )
@@ -81,6 +84,9 @@ class Property(eqx.Module):
             )
         report_shape, outcome_shape = self.report_shape, self.outcome_shape
         check_cases(report, outcome, (len(report_shape), len(outcome_shape)), where=where)
+        if paired := axes_of(getattr(self, "entropy", None), "entropy"):
+            vectors = [axes_of(outcome, "outcome")] if None in outcome_shape else []
+            common_axes([paired, axes_of(report, "report"), *vectors])
         if isinstance(levels := getattr(self, "levels", None), tuple):
             check_level_order(report, levels, "report")
         report, outcome = as_data(report, "report"), as_data(outcome, "outcome")
@@ -144,6 +150,17 @@ def formula_of(name: str, method: str, requirements: str | None, **settings: Any
 
 _SCORE = formula_of("property.score", "_loss", "_requirements")
 _IDENTIFY = formula_of("property.identify", "_identify", None)
+
+
+def takes_array_likes(statistic: Callable[..., Array]) -> Callable[..., Array]:
+    """For a property's `__call__`: labels must agree, and masked entries are NaN."""
+
+    @functools.wraps(statistic)
+    def call(self: Property, p: Any, x: Any = None) -> Array:
+        common_axes([axes_of(p, "p")[:1], axes_of(x, "x")[:1]])
+        return statistic(self, as_data(p, "p"), x if x is None else as_data(x, "x"))
+
+    return call
 
 
 def expectation(p: Float[Array, " n"], values: Float[Array, "n ..."]) -> Array:

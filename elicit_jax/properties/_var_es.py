@@ -10,7 +10,7 @@ from jaxtyping import Array, Float
 from ..forecasts import Data, Requirement
 from ..numerics import divide, pinball, ramp
 from ._levels import checked_levels, elementwise, lower_quantile
-from ._property import EventShape, Property, expectation
+from ._property import EventShape, Property, expectation, takes_array_likes
 
 Function = Callable[[Array], Array]
 
@@ -60,6 +60,7 @@ class VarEs(Property):
     def _mass(self) -> float:
         return self.level if self.tail == "lower" else 1 - self.level
 
+    @takes_array_likes
     def __call__(self, p: Float[Array, " n"], x: Float[Array, " n"]) -> Array:
         x = self._sign * jnp.asarray(x)
         var = lower_quantile(p, x, self._mass)

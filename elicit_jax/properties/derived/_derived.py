@@ -22,7 +22,7 @@ from ...contract import (
 )
 from ...forecasts import ClassForecast, Data, Requirement, as_data, shape_of
 from ...numerics import nan_gradient_where, over_batch
-from .._property import EventShape, Property, formula_of
+from .._property import EventShape, Property, formula_of, takes_array_likes
 from ._level_sets import LevelSets
 from ._look_up import look_up
 from ._origin import Origin
@@ -49,6 +49,7 @@ class Derived(Property):
     def report_shape(self) -> EventShape:
         return self.statistic.shape
 
+    @takes_array_likes
     def __call__(self, p: Probs, x: Probs | None = None) -> Array:
         return self.statistic(jnp.asarray(p), x).reshape(self.statistic.shape)
 
