@@ -6,6 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 
 import elicit_jax as ej
@@ -55,3 +56,16 @@ def test_missing_outcomes(missing):
 
 def test_a_statistic_of_masked_points_is_missing():
     assert np.isnan(ej.properties.Mean()([0.5, 0.5], np.ma.masked_equal([1.0, -999.0], -999)))
+
+
+@pytest.mark.parametrize("attrs", [{"valid_range": [0, 100]}, {"_FillValue": -999.0}])
+def test_a_data_array_marks_its_missing_values_outside_ej_xarray_too(attrs):
+    outcome = xr.DataArray([2.0, -999.0], attrs=attrs)
+    assert_allclose(ej.crps(ej.Ensemble(np.ones((2, 3))), outcome), [1, np.nan])
+
+
+def test_an_inherited_range_hides_no_value():
+    anomalies = xr.DataArray([-1.0, -2.0, 6.0], attrs={"valid_range": [200, 330]})
+    assert ej.average(anomalies) == 1
+    with pytest.raises(ValueError, match="may have inherited"):
+        ej.average(anomalies.assign_attrs(valid_range=[0, 100]))

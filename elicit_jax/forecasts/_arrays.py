@@ -56,6 +56,10 @@ def _from_array_like(value: Any) -> np.ndarray:
     pandas = sys.modules.get("pandas")
     if value is np.ma.masked or (pandas and value is pandas.NA):
         return np.array(np.nan, np.float32)  # which does not widen the numbers beside it
+    if (xarray := sys.modules.get("xarray")) and isinstance(value, xarray.DataArray):
+        from .marked_missing import values_of  # it imports xarray, which is optional
+
+        return values_of(value)
     data = np.asanyarray(value)  # a NetCDF variable, for one, gives a masked array
     if pandas and data.dtype == object and isinstance(value, pandas.Series | pandas.DataFrame):
         types = [value.dtype] if data.ndim == 1 else value.dtypes

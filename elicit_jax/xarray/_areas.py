@@ -7,8 +7,8 @@ import numpy as np
 import xarray as xr
 
 from .. import contract
+from ..forecasts.marked_missing import masked
 from ._cf import area_measure, bounds_of
-from ._missing import masked
 from ._roles import (
     LATITUDE,
     LONGITUDE,

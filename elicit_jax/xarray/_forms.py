@@ -10,8 +10,8 @@ import xarray as xr
 
 from ..batch import property_behind
 from ..forecasts import ClassForecast, Ensemble, Quantiles, VectorEnsemble
+from ..forecasts.marked_missing import masked, without_inherited_range
 from ._align import aligned
-from ._missing import masked, without_inherited_range
 from ._roles import MEMBER, QUANTILE, find_dimension, listed
 
 Dims = tuple[Hashable, ...]

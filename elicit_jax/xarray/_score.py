@@ -7,11 +7,11 @@ from typing import Any
 import xarray as xr
 
 from ..families import Family
+from ..forecasts.marked_missing import masked, without_inherited_range
 from ._align import aligned, check_nested
 from ._apply import apply
 from ._areas import with_areas
 from ._forms import Dims, form_of, is_of_classes
-from ._missing import masked, without_inherited_range
 from ._periods import check_periods
 from ._roles import Labelled, listed, quantities
 from ._times import TimeIs, at_valid_time, needs_lookup

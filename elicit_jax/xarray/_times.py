@@ -6,9 +6,9 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 import xarray as xr
 
+from ..forecasts.marked_missing import missing_in, unpacked, without_marks
 from ._areas import with_areas
 from ._labels import outline, positions
-from ._missing import missing_in, unpacked, without_marks
 from ._roles import (
     LEAD,
     START,

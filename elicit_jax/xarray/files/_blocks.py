@@ -12,8 +12,8 @@ import xarray as xr
 
 from ...batch import evaluate, slabs
 from ...forecasts import Ensemble, Quantiles
+from ...forecasts.marked_missing import Missing
 from ...scores import crps, wis
-from .._missing import Missing
 from .._times import taken
 from ._reading import Source
 from ._request import Request

@@ -10,8 +10,8 @@ import polars as pl
 import xarray as xr
 
 from ...batch import progress_bar
+from ...forecasts.marked_missing import RangeError
 from .._areas import stated_areas, with_areas
-from .._missing import RangeError
 from .._periods import PeriodsError, check_periods
 from .._roles import LATITUDE, find_coordinate, find_lead, holds_dates, listed
 from .._times import AmbiguousTimeError, NoLeadError

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ...forecasts.marked_missing import Missing, missing_in
 from .._align import aligned, described_by, with_grid_names
 from .._areas import grid_weights, stated_areas, with_areas_of
 from .._labels import outline, shown
-from .._missing import Missing, missing_in
 from .._roles import MEMBER, QUANTILE, find_dimension, find_lead, holds_dates, listed, separators
 from .._times import OUTCOME_TIME, time_lookup
 from .._units import check_units

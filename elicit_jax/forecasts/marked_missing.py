@@ -64,6 +64,24 @@ def masked(data: xr.DataArray) -> xr.DataArray:
     return xr.DataArray(values, data.coords, name=data.name, attrs=without_marks(data))
 
 
+def values_of(data: xr.DataArray) -> np.ndarray:
+    """For a call that does not know the array's role: the values, with NaN for missing ones."""
+    data = unpacked(data)
+    values, missing = data.values, missing_in(data)
+    if missing.has_range and "dtype" not in data.encoding:
+        # It is not from a file, and an anomaly or a spread inherits the range of its source.
+        filled = Missing(fills=missing.fills).as_nan(values)
+        outside = filled[(filled < missing.low) | (filled > missing.high)]
+        if outside.size == np.count_nonzero(~np.isnan(filled)):
+            return filled
+        if len(np.unique(outside)) > 1:
+            raise RangeError(
+                f"{data.name!r} has values outside its valid range, {missing.low:g} to "
+                f"{missing.high:g}, which it may have inherited. Make any missing ones NaN."
+            )
+    return missing.as_nan(values)
+
+
 def without_inherited_range(data: xr.DataArray) -> xr.DataArray:
     """Events, probabilities and spreads keep the range of what they were computed from."""
     missing = missing_in(data)
