@@ -2,10 +2,18 @@
 
 import contextlib
 import functools
+import os
 from collections.abc import Iterator
 from typing import Any
 
 import jax
+
+SWITCH = "ELICIT_JAX_XLA_ONLY"
+
+
+def is_xla_only() -> bool:
+    """Whether the user has turned off the lane compiler and Triton."""
+    return os.environ.get(SWITCH, "0") not in ("", "0")
 
 
 def _chosen_device() -> Any:
