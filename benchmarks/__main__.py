@@ -75,7 +75,8 @@ def _write(rows: list[Row], machine: dict[str, object], out: Path) -> None:
     record = {"machine": machine, "rows": [dataclasses.asdict(row) for row in rows]}
     (out / "results.json").write_text(json.dumps(record, indent=1), "utf-8")
     heading = ", ".join(f"{key} {value}" for key, value in machine.items())
-    (out / "results.md").write_text(results.page(rows, heading), "utf-8")
+    (out / "results.md").write_text(results.page(rows, heading, every_call=True), "utf-8")
+    (out / "table.md").write_text(results.page(rows, heading, every_call=False), "utf-8")
     if installed("matplotlib") and any(row.peer for row in rows):
         from .plot import draw
 

@@ -17,14 +17,15 @@ from .workload import Workload, standard_normal
 _properscoring, _scores = map(installed, ("properscoring", "scores"))
 
 _NUMBERS = 8_000_000  # in a batch's members
+_LEAST_RATIOS = {16: 25, 64: 12, 128: 8, 256: 6, 1024: 5}  # by the most members
 _COUNTS = (8, 11, 33, 51, 65, 100, 200, 1000)
 
 
 def _targets(m: int) -> dict[str, dict[str, float]]:
-    jit, numpy = (8, 5) if m <= 16 else (4, 3) if m <= 64 else (2, 2)
-    on_cpu = {"jit": jit, "jax": jit, "numpy": numpy, "grad": 5 if m <= 16 else 4}
+    least = next(ratio for most, ratio in _LEAST_RATIOS.items() if m <= most)
+    on_cpu = {"jit": least, "numpy": least, "grad": 25, "small numpy": 1.2}
     on_gpu = {"jit": 4 if m <= 64 else 2.5, "grad": 5 if m <= 64 else 3 if m <= 256 else 2}
-    return {"targets": on_cpu | {"small numpy": 1 / 1.5}, "gpu_targets": on_gpu}
+    return {"targets": on_cpu, "gpu_targets": on_gpu}
 
 
 def _peers(m: int, axis: int) -> list[Peer]:

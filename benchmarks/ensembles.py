@@ -92,11 +92,11 @@ def _vector_scores() -> Iterator[Workload]:
     short, long, wide = (4000, 50, 8), (60, 50, 1024), (1000, 50, 32)
     energy = scoringrules_named("es_ensemble", _LEAN) + by_hand(_energy)
     variogram = scoringrules_named("vs_ensemble", _LEAN, p=0.5) + by_hand(_variogram)
-    aims = {"targets": _TWICE, "gpu_targets": {"jit": 3}, "quick": True}
+    aims = {"targets": {"jit": 15, "numpy": 15}, "gpu_targets": {"jit": 3}, "quick": True}
     yield _work("energy_score", short, ej.energy_score, energy, **aims)
     four = {"jit": 4.0, "numpy": 4.0}
     yield _work("energy_score, long vectors", long, ej.energy_score, energy, targets=four)
-    aims["gpu_targets"] = {"jit": 4}
+    aims |= {"targets": four, "gpu_targets": {"jit": 4}}
     yield _work("variogram_score", wide, ej.variogram_score, variogram, **aims)
     gaussian = scoringrules_named("gksmv_ensemble", _LEAN)
     yield _work("kernel_score, vectors", short, ej.kernel_score, gaussian, targets=_TWICE)

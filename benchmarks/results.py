@@ -132,7 +132,7 @@ def job_table(rows: Sequence[Row]) -> str:
     return _table(titles, 2, (line(cells(row)) for row in rows))
 
 
-def page(rows: Sequence[Row], heading: str) -> str:
+def page(rows: Sequence[Row], heading: str, every_call: bool) -> str:
     calls, jobs = ([r for r in rows if (r.call in CALLS) == own] for own in (True, False))
     failures = dict.fromkeys(
         f"- {row.work}: {peer}, {why}" for row in rows for peer, why in row.unusable.items()
@@ -141,7 +141,7 @@ def page(rows: Sequence[Row], heading: str) -> str:
         "Geometric means of the ratios": calls and summary(calls),
         "Workloads": calls and overview(calls),
         "Jobs": jobs and job_table(jobs),
-        "Every call": calls and details(calls),
+        "Every call": every_call and calls and details(calls),
         "Peers left out of some calls": "\n".join(failures),
     }
     parts = [f"## {title}\n\n{text}\n" for title, text in sections.items() if text]

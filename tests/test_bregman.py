@@ -211,12 +211,13 @@ def test_pairwise_divergence_on_a_large_offset(entropy, matrix):
     assert_allclose(got, np.sum(change @ matrix * change, axis=-1), atol=1e-5)
 
 
-def test_pairwise_divergence_is_a_differentiable_matrix_product():
+def test_pairwise_divergence_is_a_differentiable_matrix_product(monkeypatch):
     p, q = jnp.array(np.array([P, Q])), jnp.array(np.array([Q, P, TIE]))
     slopes = jax.jit(jax.grad(lambda *a: Shannon().pairwise_divergence(*a).sum(), (0, 1)))(p, q)
     ratios = np.array(q) / np.array(p)[:, None]
     assert_allclose(slopes[0], (1 - ratios).sum(1), atol=1e-5)
     assert_allclose(slopes[1], np.log(ratios).sum(0), atol=1e-5)
+    monkeypatch.setenv("ELICIT_JAX_XLA_ONLY", "1")  # as for a large set, or on a GPU
     text = jax.jit(Shannon().pairwise_divergence).lower(jnp.ones((7, 3)), q[:2]).as_text()
     assert "HIGHEST" in text
     assert "7x2x3" not in text

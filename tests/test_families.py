@@ -164,8 +164,8 @@ def test_only_the_cases_that_need_it_take_the_careful_route():
     forecast = ej.Truncated(ej.Normal(loc, 1.0), lower=0.0)
     want = [continuous(stats.truncnorm(-m, np.inf, m), 1).crps(0.125) for m in loc[:4].tolist()]
     assert_allclose(ej.crps(forecast, 0.125), want * 50, rtol=2e-4)
-    mapped = jax.jit(jax.vmap(ej.crps, (0, None))).lower(forecast, 0.125).as_text()
-    assert "stablehlo.case" in mapped
+    mapped = jax.jit(jax.vmap(ej.crps, (0, None))).trace(forecast, 0.125)
+    assert "stablehlo.case" in mapped.lower(lowering_platforms=("cuda",)).as_text()
 
 
 def test_long_formulas_run_inside_shard_map():

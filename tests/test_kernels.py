@@ -12,7 +12,16 @@ from numpy.testing import assert_allclose
 from pair_forms import assert_equals_plain, pair_arrays
 
 import elicit_jax as ej
-from elicit_jax.kernels import _numpy_sort, _pairs, _plain, _row_kernel, _unrolled, _weighted_crps
+from elicit_jax.kernels import (
+    _lane_pairs,
+    _lane_rows,
+    _numpy_sort,
+    _pairs,
+    _plain,
+    _row_kernel,
+    _unrolled,
+    _weighted_crps,
+)
 
 pytestmark = pytest.mark.optimised
 
@@ -50,6 +59,12 @@ def test_tuned_forms_equal_the_plain_ones(n, m):
         (_numpy_sort.tail_masses, _plain.tail_masses, (members, weights)),
         (_numpy_sort.weighted_crps, _weighted_crps._plain, (members, weights, outcome)),
     ]
+    forms += [
+        (_lane_rows.crps, _plain.crps, row),
+        (_lane_rows.crps_and_slope, _plain.crps_and_slope, row),
+        (_lane_rows.tail_masses, _plain.tail_masses, (members, weights)),
+        (_lane_rows.weighted_crps, _weighted_crps._plain, (members, weights, outcome)),
+    ]
     if m <= 64:
         forms += [
             (
@@ -58,7 +73,6 @@ def test_tuned_forms_equal_the_plain_ones(n, m):
                 row,
             ),
             (_unrolled.tail_masses, _plain.tail_masses, (members, weights)),
-            (_weighted_crps._network, _weighted_crps._plain, (members, weights, outcome)),
         ]
     for tuned, plain, arrays in forms:
         for got, want in zip(jax.jit(tuned)(*arrays), jax.jit(plain)(*arrays), strict=True):
@@ -66,7 +80,7 @@ def test_tuned_forms_equal_the_plain_ones(n, m):
 
 
 @pytest.mark.parametrize(
-    "form", [_weighted_crps._plain, _weighted_crps._network, _numpy_sort.weighted_crps]
+    "form", [_weighted_crps._plain, _lane_rows.weighted_crps, _numpy_sort.weighted_crps]
 )
 def test_weighted_forms_at_the_ends_of_the_range(form):
     inf, nan = np.inf, np.nan
@@ -102,20 +116,21 @@ def test_tuned_sums_over_pairs_equal_the_plain_ones(name, platform, arrays, opti
 
 
 @pytest.mark.parametrize(
-    "program",
+    ("name", "arrays", "options"),
     [
-        lambda x, y: crps(x, y).mean(),
-        lambda x, y: ej.crps(
-            ej.Ensemble(2 * x.T + 1, axis=0), y, estimator="fair", nan_policy="omit"
-        ),
-        lambda x, y: ej.crps(ej.Ensemble(x, x[::-1]), y).mean(),
+        ("radial", pair_arrays(50, 8), {}),
+        ("radial", pair_arrays(2, 1, scale=1e-24), {}),
+        ("radial", pair_arrays(5, 37, shared=(37,)), {}),
+        ("variogram", pair_arrays(32, 6), {"order": 1, "fair": False}),
+        ("variogram", pair_arrays(19, 5, shared=(5, 5)), {"order": 0.5, "fair": True}),
     ],
-    ids=["mean", "omit", "weights"],
 )
-def test_network_stays_one_loop(program):
-    """XLA splits it into one loop for each member, 30 times slower, at small provocations."""
-    text = jax.jit(program).lower(jnp.zeros((10_001, 64)), jnp.zeros(10_001)).compile().as_text()
-    assert text[text.index("ENTRY") :].count(" fusion(") < 25
+def test_sums_over_pairs_in_lanes_equal_the_plain_ones(name, arrays, options):
+    def result(with_gradient):
+        form = functools.partial(getattr(_lane_pairs, name), **options, with_gradient=with_gradient)
+        return jax.jit(jax.vmap(lambda *own: form(*own, *arrays[4:])))(*arrays[:4])
+
+    assert_equals_plain(name, arrays, options, result(False), result(True))
 
 
 def lowered(m, platform):
@@ -126,8 +141,7 @@ def lowered(m, platform):
 def test_choice_of_form(monkeypatch):
     monkeypatch.setenv("ELICIT_JAX_XLA_ONLY", "1")
     for m, platform, form in [
-        (64, "cpu", "stablehlo.minimum"),
-        (65, "cpu", "callback"),
+        (64, "cpu", "callback"),
         (32, "cuda", "stablehlo.minimum"),
         (33, "cuda", "stablehlo.sort"),
     ]:

@@ -25,7 +25,8 @@ def run(tmp_path):
     return run
 
 
-def test_compiled_programs_are_kept_privately_and_damaged_ones_replaced(run, tmp_path):
+def test_compiled_programs_are_kept_privately_and_damaged_ones_replaced(run, tmp_path, monkeypatch):
+    monkeypatch.setenv("ELICIT_JAX_XLA_ONLY", "1")  # the lane compiler needs no cache
     cold = run(QUANTILES, JAX_LOG_COMPILES="1")
     entries = list(tmp_path.glob("elicit_jax/*-cache"))
     assert entries

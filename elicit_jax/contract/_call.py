@@ -128,11 +128,8 @@ def _precision_given(leaf: Data) -> tuple[Any, bool]:
 def _execute(formula: Formula, where: Any, batch: Shape, on_host: bool, tree: Any) -> Any:
     arguments, options = tree
     if on_host:
-        if formula.in_numpy and where is None:
-            result = formula.in_numpy(*arguments, *options)
-            if result is not None:
-                return result if batch else result[()]
         return run_on_host(*Program.split(formula, options), arguments, where, batch)
+    rows_first = getattr(arguments[0], "_came_members_first", False)
     if not all(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(arguments)):
         arguments = jax.tree.map(for_jax, arguments)
-    return run(*Program.split(formula, options), arguments, private_copy(where))
+    return run(*Program.split(formula, options), arguments, private_copy(where), rows_first)

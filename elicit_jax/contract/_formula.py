@@ -25,9 +25,6 @@ class Formula:
     """The forecasts that it scores. Empty for a function of plain vectors."""
     requirements: Callable[..., list[Requirement]] | None = None
     """What it needs of valid data beyond the forecast's own needs. Called like `compute`."""
-    in_numpy: Callable[..., np.ndarray | None] | None = None
-    """A faster way for unmasked host data, as the user gave it, that cannot be invalid. It returns
-    `None` to decline."""
     stand_ins: Callable[..., tuple[Forecast, Data]] | None = None
     """A valid forecast and outcome for masked cases, where the options decide what is valid. Called
     like `compute`."""

@@ -1,4 +1,8 @@
-"""Scoring NumPy data: in chunks that stay in cache, padded to a few lengths that compile once."""
+"""Scoring NumPy data.
+
+What the lane compiler leaves to XLA goes in chunks that stay in cache, padded to a few lengths that
+compile once.
+"""
 
 import functools
 import math
@@ -23,6 +27,7 @@ from ._chunks import (
     flattens,
 )
 from ._formula import Arguments, Program
+from ._in_place import score_in_place
 from ._traced import run
 from ._violations import raise_if_invalid
 
@@ -34,6 +39,20 @@ def run_on_host(
     program: Program, option_arrays: list[Data], arguments: Arguments, where: Any, batch: Shape
 ) -> Any:
     """`run` for host data: NumPy out, and a `ValueError` for invalid input."""
+    with on_cpu():
+        result = score_in_place(program, option_arrays, arguments, where)
+        if result is None:
+            result = _by_xla(program, option_arrays, arguments, where, batch)
+        # Invalid data gives NaN, so a result without one needs no second look at the data.
+        for scores in jax.tree.leaves(result):
+            if scores.size and math.isnan(scores.min()):
+                raise_if_invalid(program, option_arrays, arguments, scores, batch)
+    return result if batch else jax.tree.map(lambda scores: scores[()], result)
+
+
+def _by_xla(
+    program: Program, option_arrays: list[Data], arguments: Arguments, where: Any, batch: Shape
+) -> Any:
     trees = (*arguments, where)
     shapes = (*program.formula.batch_shapes(arguments), shape_of(where))
     leaves, structure = jax.tree.flatten(trees)
@@ -47,18 +66,11 @@ def run_on_host(
         for leaf in jax.tree.leaves(tree)
     ]
 
-    with on_cpu():
-        score = functools.partial(_run_on_leaves, program, structure, option_arrays)
-        if math.prod(batch) <= 1:
-            result = jax.tree.map(np.array, score(leaves))
-            has_nan = _has_nan(result)
-        else:
-            is_long = bool(program.formula.accepts) and arguments[0].has_long_formulas
-            result, has_nan = _in_chunks(score, leaves, events, batch, _WORTH_A_THREAD[is_long])
-        # Invalid data gives NaN, so a result without one needs no second look at the data.
-        for scores in filter(_has_nan, jax.tree.leaves(result)) if has_nan else ():
-            raise_if_invalid(program, option_arrays, arguments, scores, batch)
-    return jax.tree.map(lambda scores: scores[()], result) if not batch else result
+    score = functools.partial(_run_on_leaves, program, structure, option_arrays)
+    if math.prod(batch) <= 1:
+        return jax.tree.map(np.array, score(leaves))
+    is_long = bool(program.formula.accepts) and arguments[0].has_long_formulas
+    return _in_chunks(score, leaves, events, batch, _WORTH_A_THREAD[is_long])
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1, 4, 5, 6))
@@ -79,18 +91,13 @@ def _run_on_leaves(
     return run(program, option_arrays, tuple(arguments), where)
 
 
-def _has_nan(result: Any) -> bool:
-    return any(scores.size and math.isnan(scores.min()) for scores in jax.tree.leaves(result))
-
-
 def _in_chunks(
     score: Callable[..., Any],
     leaves: list[Data],
     events: list[Shape | None],
     batch: Shape,
     least_bytes: int,
-) -> tuple[Any, bool]:
-    """The result, and whether it holds a NaN."""
+) -> Any:
     batched = {i: event for i, event in enumerate(events) if event is not None}
     row_bytes = sum(leaves[i].itemsize * math.prod(event) for i, event in batched.items())
     n = math.prod(batch)
@@ -101,8 +108,7 @@ def _in_chunks(
     if n <= rows:
         padded = {i: _padded(leaves[i], batch, event, rows) for i, event in batched.items()}
         chunk = [padded.get(i, leaf) for i, leaf in enumerate(leaves)]
-        result = jax.tree.map(np.array, _cut(score(chunk), batch))
-        return result, _has_nan(result)
+        return jax.tree.map(np.array, _cut(score(chunk), batch))
 
     whole = {i: np.broadcast_to(leaves[i], batch + event) for i, event in batched.items()}
     flat = batch if any(not flattens(a, len(batch)) for a in whole.values()) else (n,)
@@ -116,7 +122,7 @@ def _in_chunks(
     transposed = tuple(i for i, source in sources.items() if source.is_transposed)
     remaining = iter(list(blocks(flat, rows, [source.array for source in sources.values()])))
     device = jax.config.jax_default_device  # pyright: ignore[reportAttributeAccessIssue]
-    lock, results, found_nan = threading.Lock(), [], threading.Event()
+    lock, results = threading.Lock(), []
 
     def score_block(buffers: dict[int, np.ndarray], index: Index, shape: Shape) -> None:
         chunk = [
@@ -129,8 +135,6 @@ def _in_chunks(
                 results.append(jax.tree.map(functools.partial(_widened, shape, flat), scores))
         for out, part in zip(*map(jax.tree.leaves, (results, scores)), strict=True):
             out[index] = part
-        if _has_nan(scores):
-            found_nan.set()
 
     def work() -> None:
         with jax.enable_x64(True), jax.default_device(device), borrowed_buffers(sources) as buffers:
@@ -139,8 +143,7 @@ def _in_chunks(
 
     # One thread more than the cores keeps them busy while another waits for its result.
     in_threads(work, min(THREADS + 1, MOST_THREADS, -(-n // rows)))
-    result = jax.tree.map(lambda out: out.reshape(batch + out.shape[len(flat) :]), results[0])
-    return result, found_nan.is_set()
+    return jax.tree.map(lambda out: out.reshape(batch + out.shape[len(flat) :]), results[0])
 
 
 def _padded(leaf: np.ndarray, batch: Shape, event: Shape, rows: int) -> np.ndarray:

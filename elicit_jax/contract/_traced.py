@@ -1,91 +1,39 @@
-"""The rules that are compiled with a formula: precision, invalid input, NaN and masks."""
+"""The one `jit` of every score."""
 
-import contextvars
 import functools
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array
 
-from ..forecasts import Data, Requirement, any_violation, shape_of
-from ..kernels import vectorised
-from ..numerics import nan_gradient_where
-from ._formula import Arguments, Formula, Program
-from ._masks import shield_masked, with_event_axes
-from ._precision import promote
+from ..forecasts import Data
+from ..kernels import is_likely_for_cpu, lanes
+from ._formula import Arguments, Program
+from ._one_case import one_case
+from ._rules import under_the_rules
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def run(program: Program, option_arrays: list[Data], arguments: Arguments, where: Any) -> Any:
-    """The formula's result: NaN for invalid cases, and 0 for masked ones."""
-    formula, options = program.formula, program.options(option_arrays)
-    arguments, where = jax.tree.map(jnp.asarray, (arguments, where))  # for `jax.disable_jit`
-    # A user's formula may call a score from inside `casewise`. This trace is cached for all
-    # callers, so it must not see that.
-    score = functools.partial(_in_new_context, _run, formula, options)
-    if _is_one_loop(formula, arguments, where):
-        return vectorised(score, arguments, where)
-    return score(arguments, where)
+@functools.partial(jax.jit, static_argnums=(0, 4))
+def run(
+    program: Program,
+    option_arrays: list[Data],
+    arguments: Arguments,
+    where: Any,
+    rows_first: bool = False,
+) -> Any:
+    """The formula's result: by the lane compiler where that suits, and else by XLA."""
+    tree = option_arrays, *jax.tree.map(jnp.asarray, (arguments, where))  # for `jax.disable_jit`
+    leaves, structure = jax.tree.flatten(tree)
+    if lanes.is_available() and is_likely_for_cpu() and all(map(_is_whole, leaves)):
+        types = tuple((own.shape, own.dtype, own.weak_type) for own in map(jax.typeof, leaves))
+        if found := one_case(program, tree, structure, types):
+            over = lanes.OverCases(found.case, found.batch, rows_first)
+            if over.kernel(leaves):
+                return found.results.unflatten(over(*leaves))
+    return under_the_rules(program, *tree)
 
 
-def _in_new_context(*call: Any) -> Any:
-    return contextvars.Context().run(*call)
-
-
-def _is_one_loop(formula: Formula, arguments: Arguments, where: Any) -> bool:
-    """Whether the formula is a plain loop over one batch axis, which every array has first."""
-    if not formula.accepts or arguments[0].has_long_formulas:
-        return False
-    shapes = (*formula.batch_shapes(arguments), shape_of(where))
-    batch = max(shapes, key=len)
-    return len(batch) == 1 and all(
-        not leaf.ndim or (own == batch and (leaf.ndim == 1 or arguments[0].unrolls_events))
-        for tree, own in zip((*arguments, where), shapes, strict=True)
-        for leaf in jax.tree.leaves(tree)
-    )
-
-
-def _run(formula: Formula, options: tuple[Any, ...], arguments: Arguments, where: Any) -> Any:
-    arguments, dtype, eps = promote(arguments)
-    if where is not None:
-        arguments = shield_masked(formula, options, arguments, where)
-
-    needs = _requirements(formula, arguments, options, eps)
-    invalid = any_violation([need for need in needs if not need.gives_nan])
-    if formula.accepts:
-        # Comparisons and look-ups would lose a missing outcome.
-        invalid |= jnp.isnan(arguments[1]).any(range(-arguments[0].outcome_ndim, 0))
-        if arguments[0].may_lose_nan:
-            invalid |= arguments[0].has_missing()
-    shapes = formula.batch_shapes(arguments)
-    batch_ndim = max(map(len, shapes))
-    every_input = sum(
-        leaf.sum(tuple(range(len(shape), leaf.ndim)))
-        for argument, shape in zip(arguments, shapes, strict=True)
-        for leaf in jax.tree.leaves(argument)
-    )
-
-    def finish(value: Array) -> Array:
-        def per_case(array: Any) -> Array:
-            return with_event_axes(array, value.ndim - batch_ndim)
-
-        value = value.astype(dtype) * jnp.where(per_case(invalid), jnp.nan, 1).astype(dtype)
-        spoiled = per_case(invalid) if formula.spoils_gradients else jnp.isnan(value)
-        value += nan_gradient_where(spoiled, per_case(every_input))
-        return value if where is None else jnp.where(per_case(where), value, 0)
-
-    return jax.tree.map(finish, formula.compute(*arguments, *options))
-
-
-def requirements(program: Program, option_arrays: list[Data], arguments: Arguments) -> Any:
-    """Every condition that `run` checks, for naming the one that failed."""
-    arguments, _, eps = promote(arguments)
-    return _requirements(program.formula, arguments, program.options(option_arrays), eps)
-
-
-def _requirements(
-    formula: Formula, arguments: Arguments, options: tuple[Any, ...], eps: float
-) -> list[Requirement]:
-    found = arguments[0].requirements(arguments[1], eps) if formula.accepts else []
-    return found + (formula.requirements(*arguments, *options) if formula.requirements else [])
+def _is_whole(leaf: Data) -> bool:
+    """Whether it has a known shape, and lies on one device as far as its type tells."""
+    own = jax.typeof(leaf)
+    return own.sharding.mesh.empty and all(isinstance(size, int) for size in own.shape)

@@ -10,7 +10,7 @@ import numpy as np
 from ..forecasts import Data, any_violation, shape_of
 from ..numerics import private_copy
 from ._formula import Arguments, Program
-from ._traced import requirements
+from ._rules import requirements
 
 _BLOCK_SIZE = 1 << 18
 _SECOND = ("outcome", "level")  # the names of the argument that follows the forecast

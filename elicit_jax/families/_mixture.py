@@ -3,7 +3,7 @@
 import functools
 import itertools
 from collections.abc import Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -49,7 +49,6 @@ class Mixture(Family):
 
     components: Family
     weights: Data = parameter(SHARES)
-    unrolls_events: ClassVar[bool] = True
 
     def __init__(self, components: Family | Sequence[Family], weights: Data = 1.0) -> None:
         if isinstance(components, list | tuple):

@@ -59,8 +59,6 @@ class Forecast(Labelled):
     """Whether its formulas choose among branches, and so need not pass on a missing parameter."""
     has_long_formulas: ClassVar[bool] = False
     """Whether they are slow to compile, and so cut a long batch into parts themselves."""
-    unrolls_events: ClassVar[bool] = False
-    """Whether they are one loop over the cases, although its arrays have event axes."""
     shown_as: ClassVar[str | None] = None
     """The one forecast that stands for this kind in a message, if there are too many to list."""
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 import jax
+import jax.core
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
@@ -72,6 +73,10 @@ class Ensemble(Samples):
     - `axis`: the member axis, which is moved last.
     """
 
+    # A hint for speed alone, and so no part of the pytree: inside a transform, the members can
+    # still be read where they lay before their axis was moved.
+    __slots__ = ("_came_members_first",)
+
     def __init__(self, members: Data, weights: Data | None = None, axis: int = -1) -> None:
         members = as_data(members, "members")
         ndim = len(shape_of(members))
@@ -81,6 +86,8 @@ class Ensemble(Samples):
                 f"got shape {shape_of(members)}."
             )
         from_end = axis % ndim - ndim
+        if from_end == -ndim < -1 and isinstance(members, jax.core.Tracer):
+            object.__setattr__(self, "_came_members_first", True)
         members = _move_last(members, from_end)
         if weights is not None:
             weights = _as_weights(weights, members.shape[-1], from_end)

@@ -6,21 +6,21 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from ..kernels import row_max, row_sum, vectorised
+from ..kernels import row_sum
 from ..numerics import Batch, differs, is_heaviest, tangent_only
 from ._classes import Classes, ClassForecast
 
 
 def log_prob_from_logits(logits: Classes, outcome: Batch) -> Batch:
     if outcome.size > logits[..., 0].size:  # one forecast for many: normalise it once
-        shifted = logits - row_max(logits)[..., None]
+        shifted = logits - jax.lax.stop_gradient(logits).max(-1, keepdims=True)
         return ClassForecast.at_outcome(_log_softmax_near_one(shifted), outcome)
     return _log_prob(logits, outcome)
 
 
 def _split_at_outcome(logits: Classes, outcome: Batch) -> tuple[Batch, Batch, Batch]:
     """The top logit and, measured from it, the outcome's and the other classes' summed powers."""
-    top = row_max(logits)
+    top = jax.lax.stop_gradient(logits).max(-1)
     others = row_sum(_unless_outcome, logits, (top, outcome), range(logits.shape[-1]))
     return top, ClassForecast.at_outcome(logits, outcome) - top, others
 
@@ -31,7 +31,7 @@ def _unless_outcome(logit: Array, top: Array, outcome: Array, label: Array) -> A
 
 @jax.custom_jvp
 def _log_prob(logits: Classes, outcome: Batch) -> Batch:
-    return vectorised(_log_share, *_split_at_outcome(logits, outcome)[1:])
+    return _log_share(*_split_at_outcome(logits, outcome)[1:])
 
 
 @_log_prob.defjvp
@@ -43,7 +43,7 @@ def _log_prob_jvp(primals: tuple[Array, Array], tangents: Any) -> tuple[Batch, B
     is_own = jnp.arange(logits.shape[-1], dtype=outcome.dtype) == outcome[..., None]
     rest = jnp.exp(logits - top[..., None]) * -rate[..., None]
     slope = jnp.where(is_own, (others * rate)[..., None], rest)
-    return vectorised(_log_share, own, others), jnp.sum(slope * tangents[0], axis=-1)
+    return _log_share(own, others), jnp.sum(slope * tangents[0], axis=-1)
 
 
 def _log_share(own: Array, others: Array) -> Array:

@@ -3,12 +3,12 @@
 Kernels take floating arrays of one dtype, broadcast their batch axes and check nothing.
 """
 
+from . import lanes as lanes
 from ._case_blocks import map_in_blocks as map_in_blocks
 from ._casewise import casewise as casewise
 from ._casewise import inside_casewise as inside_casewise
 from ._chosen_cases import on_chosen_cases as on_chosen_cases
 from ._crps import ensemble_crps as ensemble_crps
-from ._crps import ensemble_crps_in_numpy as ensemble_crps_in_numpy
 from ._meshless import no_mesh as no_mesh
 from ._meshless import without_mesh as without_mesh
 from ._pairs import energy as energy
@@ -22,12 +22,9 @@ from ._plain_pairs import gaussian_distance as gaussian_distance
 from ._plain_pairs import heaviest_member as heaviest_member
 from ._plain_pairs import mean_distance as mean_distance
 from ._plain_pairs import pair_score as pair_score
-from ._row_sum import row_max as row_max
 from ._row_sum import row_sum as row_sum
-from ._row_sum import running_sum as running_sum
 from ._threads import THREADS as THREADS
 from ._threads import in_threads as in_threads
-from ._threads import vectorised as vectorised
 from ._weighted_crps import is_worth_sorting_once as is_worth_sorting_once
 from ._weighted_crps import weighted_crps as weighted_crps
 from ._whitening import whitening as whitening

@@ -22,7 +22,7 @@ from jax.interpreters import ad, batching, mlir
 from jaxtyping import Array
 
 from ..numerics import Shape, aligned
-from . import _sharding
+from . import _sharding, lanes
 from ._blocks import block_by_block
 
 Size = Literal["short", "long", "huge"]
@@ -113,6 +113,7 @@ def _lower(context: Any, *operands: Any, body: _Body) -> Any:
 
 batching.primitive_batchers[_primitive] = _batch
 mlir.register_lowering(_primitive, _lower)
+lanes.REWRITES[_primitive.name] = lambda *arrays, body: body(*arrays)
 # JAX then tells it the mesh, even where that is not in its arguments' types.
 dispatch.prim_requires_devices_during_lowering.add(_primitive)
 

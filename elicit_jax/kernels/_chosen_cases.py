@@ -28,6 +28,8 @@ def on_chosen_cases(
         start = jax.tree.map(lambda out: jnp.zeros((n, *out.shape[1:]), out.dtype), shapes)
 
     def fill() -> Any:
+        if n == 1:
+            return function(*flat)
         # A case of the batch pads the last block, so that the padding takes no longer than it.
         size = n + -n % block
         (cases,) = jnp.nonzero(chosen.ravel(), size=size, fill_value=jnp.argmax(chosen))

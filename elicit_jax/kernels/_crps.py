@@ -6,28 +6,21 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array
 
 from ..numerics import jvp_of_moving
-from . import _numpy_sort, _plain, _unrolled
+from . import _lane_rows, _numpy_sort, _plain, _unrolled
 from ._plain import PerRow, Rows
-from ._row_kernel import Form, RowKernel, Target, split_for_threads, suits_triton_sort
-from ._row_sum import row_sum
+from ._row_kernel import Form, RowKernel, Target, suits_triton_sort
 
-# Longer networks outgrow the registers, and then XLA's limit on one fusion.
-_LONGEST_NETWORK = {"cpu": 64, "cuda": 32}
+_LONGEST_NETWORK = 32  # a longer one outgrows a GPU's registers, and XLA's limit on one fusion
 _LONGEST_NETWORK_BESIDE_TRITON = {False: 32, True: 16}  # by whether the slope is wanted
-_LARGEST_SMALL_CALL = 1 << 14
 
 
-def _network(target: Target, omit_nan: bool = False) -> Form | None:
-    if target.width > _LONGEST_NETWORK.get(target.platform, 0):
-        return None
-    network = functools.partial(_unrolled.crps, omit_nan=omit_nan)
-    if target.platform == "cpu" and target.local:
-        return split_for_threads(network, _omitting(_plain.crps) if omit_nan else _plain.crps)
-    return network
+def _network(target: Target) -> Form | None:
+    return (
+        _unrolled.crps if target.platform == "cuda" and target.width <= _LONGEST_NETWORK else None
+    )
 
 
 def _sorts_in_numpy(target: Target) -> bool:
@@ -54,7 +47,7 @@ def _omitting(form: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _omitting_form(target: Target) -> Form:
-    return _network(target, omit_nan=True) or _omitting(_value_form(target) or _plain.crps)
+    return _omitting(_value_form(target) or _plain.crps)
 
 
 def _slope_form(target: Target) -> Form | None:
@@ -70,6 +63,7 @@ _value_kernel = RowKernel(
     outputs_like=(1,),
     plain=_plain.crps,
     tuned=_value_form,
+    in_lanes=_lane_rows.crps,
     triton=_in_triton,
 )
 _omitting_kernel = RowKernel(
@@ -78,6 +72,7 @@ _omitting_kernel = RowKernel(
     outputs_like=(1,),
     plain=_omitting(_plain.crps),
     tuned=_omitting_form,
+    in_lanes=_omitting(_lane_rows.crps),
     triton=functools.partial(_in_triton, omit_nan=True),
 )
 _slope_kernel = RowKernel(
@@ -86,6 +81,7 @@ _slope_kernel = RowKernel(
     outputs_like=(1, 0),
     plain=_plain.crps_and_slope,
     tuned=_slope_form,
+    in_lanes=_lane_rows.crps_and_slope,
     triton=functools.partial(_in_triton, with_slope=True),
 )
 
@@ -130,10 +126,6 @@ def _value_omitting(members: Rows, outcome: PerRow, base: PerRow, step: PerRow) 
 _value_omitting.defjvp(functools.partial(jvp_of_moving, _omitting(_value)), symbolic_zeros=True)
 
 
-def _is_present(member: Array, _unused: Array) -> Array:
-    return (~jnp.isnan(member)).astype(member.dtype)
-
-
 def _base_and_step(count: Any, fairness: float) -> tuple[Any, Any]:
     base = (1 - fairness) / count**2
     return base, 2 * base + (2 * fairness / (count * (count - 1)) if fairness else 0)
@@ -144,25 +136,8 @@ def ensemble_crps(members: Rows, outcome: PerRow, fairness: float, omit_nan: boo
     count = jnp.asarray(members.shape[-1], members.dtype)
     if not omit_nan:
         return _value(members, outcome, *_base_and_step(count, fairness))
-    count = row_sum(_is_present, jax.lax.stop_gradient(members), count)
+    count = jnp.sum(~jnp.isnan(members), -1, members.dtype)
     count = jnp.where(count > (1 if fairness else 0), count, jnp.nan)
     value = _value_omitting(members, outcome, *_base_and_step(count, fairness))
     # An infinite outcome is at distance NaN from the members that were moved onto it.
     return jnp.where(jnp.isinf(outcome) & (count > 0), jnp.inf, value)
-
-
-def ensemble_crps_in_numpy(
-    members: np.ndarray, outcome: np.ndarray, fairness: float
-) -> np.ndarray | None:
-    """`ensemble_crps` of host arrays with one batch shape and dtype, or `None` if JAX is faster.
-
-    Dispatch costs a small call more than its work, and long rows come back to NumPy anyway.
-    """
-    m = members.shape[-1]
-    if members.size > _LARGEST_SMALL_CALL:
-        flattens_freely = members.ndim <= 2 or members.flags.c_contiguous
-        if m <= _LONGEST_NETWORK["cpu"] or not flattens_freely:
-            return None
-    flat = members.reshape(-1, m), outcome.reshape(-1)
-    value = _numpy_sort.crps_of_host_arrays(*flat, *_base_and_step(m, fairness))
-    return value.reshape(outcome.shape)

@@ -1,4 +1,4 @@
-"""CPU forms for long rows: callbacks into NumPy's vectorised sort, ten times faster than XLA's."""
+"""CPU forms outside the lane compiler: callbacks into NumPy's sort, ten times XLA's speed."""
 
 import functools
 from collections.abc import Callable
@@ -61,7 +61,7 @@ def _constants(m: int, dtype: np.dtype) -> tuple[Rows, Rows, Rows]:
     return zeros, np.stack([ones, rank[::-1]], axis=1), np.stack([ones, rank], axis=1)
 
 
-def _crps_of_sorted(errors: Rows, base: PerRow | float, step: PerRow | float) -> PerRow:
+def _crps_of_sorted(errors: Rows, base: PerRow, step: PerRow) -> PerRow:
     """Overwrites `errors`."""
     zeros, if_over, if_under = _constants(errors.shape[1], errors.dtype)
     over = np.maximum(errors, zeros[: len(errors)])
@@ -95,9 +95,7 @@ def _runs_of_ties(ordered: Rows) -> tuple[Positions, Positions, Positions]:
     return np.flatnonzero(joined[1:] | joined[:-1]), first.repeat(lengths), last.repeat(lengths)
 
 
-def _fill_crps(
-    value: PerRow, members: Rows, outcome: PerRow, base: PerRow | float, step: PerRow | float
-) -> None:
+def _fill_crps(value: PerRow, members: Rows, outcome: PerRow, base: PerRow, step: PerRow) -> None:
     errors = np.subtract(members, outcome[:, None], order="C")
     errors.sort(axis=1)
     value[:] = _crps_of_sorted(errors, base, step)
@@ -147,10 +145,3 @@ crps = _as_form(_fill_crps, 1)
 weighted_crps = _as_form(_fill_weighted_crps, 2)
 crps_and_slope = _as_form(_fill_crps_and_slope, 1, 0)
 tail_masses = _as_form(_fill_tail_masses, 1, 1)
-
-
-def crps_of_host_arrays(members: Rows, outcome: PerRow, base: float, step: float) -> PerRow:
-    value = np.empty(len(outcome), outcome.dtype)
-    fill = functools.partial(_fill_crps, base=base, step=step)
-    _fill_tiles(fill, members.shape[1], value, members, outcome)
-    return value

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Sequence
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from . import _gram, _plain_pairs, _ring
+from . import _gram, _lane_pairs, _plain_pairs, _ring
 from ._blocks import block_by_block
 from ._plain import PerRow, Rows
 from ._plain_pairs import Bandwidth, Members, Point
@@ -85,6 +85,7 @@ _radial = SmoothKernel(
     plain=_plain_pairs.radial,
     tuned=_radial_form,
     triton=_radial_in_triton,
+    in_lanes=_lane_pairs.radial,
 )
 _variogram = SmoothKernel(
     "variogram_score",
@@ -92,6 +93,7 @@ _variogram = SmoothKernel(
     plain=_plain_pairs.variogram,
     tuned=_variogram_form,
     triton=_variogram_in_triton,
+    in_lanes=_lane_pairs.variogram,
 )
 
 

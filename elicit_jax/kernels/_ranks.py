@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax.interpreters import ad
 from jaxtyping import Array
 
-from . import _numpy_sort, _plain, _unrolled
+from . import _lane_rows, _numpy_sort, _plain, _unrolled
 from ._plain import Rows
 from ._row_kernel import Form, RowKernel, Target, suits_triton_sort
 
@@ -35,6 +35,7 @@ _kernel = RowKernel(
     outputs_like=(1, 1),
     plain=_plain.tail_masses,
     tuned=_form,
+    in_lanes=_lane_rows.tail_masses,
     triton=_in_triton,
 )
 

@@ -117,7 +117,7 @@ def distance_and_slope(squares: Array, gaussian: bool) -> tuple[Array, Array]:
     return length, jnp.where(length == 0, 0, 1 / length)
 
 
-def _safe_scale(size: PerCase) -> PerCase:
+def safe_scale(size: PerCase) -> PerCase:
     """A power of two that takes `size` high in the range in which sums of squares are finite."""
     info = jnp.finfo(size.dtype)
     bits = jnp.dtype(f"int{info.bits}")
@@ -144,7 +144,7 @@ def radial(
     x, w = ring.shifted(x_twice, 0), ring.shifted(w_twice, 0)
     y, scale = ring.at_each_place(outcome.T), jnp.ones_like(factor)
     if not gaussian:
-        scale = _safe_scale(ring.total(_over_rows(lambda a, b: jnp.abs(a) + jnp.abs(b), x, y)))
+        scale = safe_scale(ring.total(_over_rows(lambda a, b: jnp.abs(a) + jnp.abs(b), x, y)))
         scales = ring.at_each_place(scale)
         x_twice, y = x_twice * ring.twice(scales), y * scales
         x = ring.shifted(x_twice, 0)

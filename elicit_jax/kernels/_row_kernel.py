@@ -18,7 +18,7 @@ from jaxtyping import Array
 from ..numerics import aligned
 from . import _sharding, _triton
 from ._sharding import Form
-from ._threads import in_even_parts
+from .lanes import REWRITES
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,8 +44,8 @@ class RowKernel:
     Argument `i` has the batch axes and then `event_ndims[i]` of its own; any further arguments are
     shared by all rows. Output `i` has the type of argument `outputs_like[i]`. `plain` runs
     anywhere; `tuned(target)` returns a faster form, or `None`. `triton(target)` does so for an
-    NVIDIA GPU, and its form comes first once it has proved itself there. Keyword arguments are
-    static, and reach the form.
+    NVIDIA GPU, and its form comes first once it has proved itself there. `in_lanes` is the form
+    for the lane compiler, if not `plain`. Keyword arguments are static, and reach the form.
     """
 
     def __init__(
@@ -57,6 +57,7 @@ class RowKernel:
         plain: Form,
         tuned: Callable[[Target], Form | None],
         triton: Callable[[Target], Form | None] | None = None,
+        in_lanes: Form | None = None,
     ) -> None:
         self._event_ndims = event_ndims
         self._plain, self._tuned, self._triton = plain, tuned, triton
@@ -66,6 +67,7 @@ class RowKernel:
         self.primitive.def_abstract_eval(lambda *avals, **_: [avals[i] for i in outputs_like])
         batching.primitive_batchers[self.primitive] = self._batch
         mlir.register_lowering(self.primitive, self._lower)
+        REWRITES[name] = in_lanes or plain
 
     def __call__(self, *arrays: Array, **static: Hashable) -> Sequence[Array]:
         return self.primitive.bind(*self.align(arrays), **static)
@@ -127,17 +129,3 @@ def on_flat_rows(form: Form) -> Form:
         return [out.reshape(batch + out.shape[1:]) for out in outputs]
 
     return flattened
-
-
-def split_for_threads(form: Form, remainder_form: Form) -> Form:
-    """A CPU form that stays vectorised at every batch length."""
-
-    @on_flat_rows
-    def split(*arrays: Array, **static: Hashable) -> Sequence[Array]:
-        head, tail = (functools.partial(f, **static) for f in (form, remainder_form))
-        outputs = in_even_parts(head, tail, *arrays)
-        # Two long forms in one fusion would pass XLA's limit on it, and fall into many loops.
-        is_long = arrays[0].shape[-1] > 24
-        return jax.lax.optimization_barrier(outputs) if is_long else outputs
-
-    return split

@@ -31,6 +31,7 @@ class SmoothKernel:
         plain: Callable[..., Array],
         tuned: Callable[[Target, bool], Form | None],
         triton: Callable[[Target, bool], Form | None],
+        in_lanes: Form,
     ) -> None:
         self.plain, self._event_ndims = plain, event_ndims
         n = len(event_ndims)
@@ -41,6 +42,7 @@ class SmoothKernel:
             plain=lambda *arrays, **static: [plain(*arrays, **static)],
             tuned=lambda target: tuned(target, False),
             triton=lambda target: triton(target, False),
+            in_lanes=functools.partial(self._case_by_case, in_lanes, with_gradient=False),
         )
         both = RowKernel(
             f"{name}_and_gradient",
@@ -49,6 +51,7 @@ class SmoothKernel:
             plain=self.plain_with_gradient,
             tuned=lambda target: tuned(target, True),
             triton=lambda target: triton(target, True),
+            in_lanes=functools.partial(self._case_by_case, in_lanes, with_gradient=True),
         )
         self._align = value.align
         self._value = _with_rule(value, self._value_jvp)
@@ -61,6 +64,13 @@ class SmoothKernel:
         n = len(self._event_ndims)
         value, pull_back = jax.vjp(lambda *a: self.plain(*a, *arrays[n:], **static), *arrays[:n])
         return [value, *pull_back(jnp.ones_like(value))]
+
+    def _case_by_case(self, form: Form, *arrays: Array, **static: Hashable) -> Sequence[Array]:
+        n = len(self._event_ndims)
+        function: Any = lambda *own: form(*own, *arrays[n:], **static)  # noqa: E731
+        for _ in range(arrays[n - 1].ndim):
+            function = jax.vmap(function)
+        return function(*arrays[:n])
 
     def _value_jvp(self, static: Static, primals: Sequence[Array], tangents: Sequence[Any]) -> Any:
         value, *gradients = self._both(static, *primals)

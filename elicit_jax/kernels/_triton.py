@@ -7,7 +7,6 @@ work together. No user should find that out from a failed or a wrong training st
 import functools
 import inspect
 import math
-import os
 import threading
 import warnings
 from collections.abc import Callable, Hashable, Sequence
@@ -19,9 +18,8 @@ import numpy as np
 from jaxtyping import Array
 
 from .._extras import needs_extra
+from ._placement import SWITCH, is_xla_only
 from ._sharding import Form
-
-SWITCH = "ELICIT_JAX_XLA_ONLY"
 
 _MOST_TRIAL_CASES = 67  # several programs, of which the last is not full
 _MOST_TRIAL_NUMBERS = 1 << 18
@@ -55,7 +53,7 @@ def launch(
 
 
 def is_wanted() -> bool:
-    return os.environ.get(SWITCH, "0") in ("", "0") and not _has_failed.is_set()
+    return not is_xla_only() and not _has_failed.is_set()
 
 
 @functools.lru_cache(maxsize=1024)
@@ -77,11 +75,11 @@ def proved_form(
         with needs_extra("cuda"):
             form = choose(target)
             if form is not None:
-                forms = [functools.partial(own, **dict(static)) for own in (form, plain)]
+                tried, right = (functools.partial(own, **dict(static)) for own in (form, plain))
                 arrays = _trial_arrays(events, shared, target.dtype)  # pyright: ignore[reportAttributeAccessIssue]
                 # A new thread is outside the caller's transforms, mesh and debugging options.
                 with ThreadPoolExecutor(1) as thread:
-                    thread.submit(_compare, *forms, arrays, gpu).result()
+                    thread.submit(_compare, tried, right, arrays, gpu).result()
     except Exception as error:
         _give_up(error)
         return None

@@ -305,7 +305,7 @@ def variogram_kernel(
 
 
 def _tile(length: int, largest: int) -> int:
-    return min(max(2, triton.next_power_of_2(length)), largest)
+    return min(max(2, 1 << (length - 1).bit_length()), largest)
 
 
 def _run(

@@ -1,13 +1,12 @@
-"""Forms for short rows, unrolled over the members so that XLA fuses each into one loop."""
+"""GPU forms for short rows, unrolled over the members so that XLA fuses each into one loop."""
 
 from collections.abc import Iterator
 
-import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array
 
-from ._plain import PerRow, Rows, crps_from_sums, on_outcome_if_missing, slope_from_ranks
+from ._plain import PerRow, Rows, crps_from_sums, slope_from_ranks
 
 
 def columns(rows: Array) -> list[Array]:
@@ -35,9 +34,7 @@ def _from_the_top(keys: list[Array]) -> list[Array]:
     return keys[::-1]
 
 
-def crps(
-    members: Rows, outcome: PerRow, base: PerRow, step: PerRow, omit_nan: bool = False
-) -> list[PerRow]:
+def crps(members: Rows, outcome: PerRow, base: PerRow, step: PerRow) -> list[PerRow]:
     """Sort the errors' bits as integers, whose min and max need no test for NaN.
 
     From the top, that order lists the positive errors from the largest inwards, then the negative
@@ -45,9 +42,7 @@ def crps(
     """
     outcome = outcome[..., None]
     bits = jnp.dtype(f"int{8 * members.dtype.itemsize}")
-    # Column by column: XLA would store an array that is cut into more than a few.
-    own = (on_outcome_if_missing(x, outcome) if omit_nan else x for x in columns(members))
-    keys = [lax.bitcast_convert_type(lax.sub(x, outcome), bits) for x in own]
+    keys = [lax.bitcast_convert_type(lax.sub(x, outcome), bits) for x in columns(members)]
 
     # XLA cuts a fusion that has over 96 values in flight. This order of sums stays below that.
     distance = ranked = negatives = jnp.zeros_like(outcome)
@@ -58,31 +53,6 @@ def crps(
         negatives += is_negative.astype(members.dtype)
         distance += size
     return [crps_from_sums(distance, ranked, base[..., None], step[..., None])[..., 0]]
-
-
-def weighted_crps(members: Rows, weights: Rows, outcome: PerRow, root: PerRow) -> list[PerRow]:
-    """`Σ |x - y| w (w + 2 beyond)` in float32, in the same order. Each key carries its weight.
-
-    `root` squared normalises the weights. A division would stop XLA from fusing the network.
-    """
-    outcome, root, cast = outcome[..., None], root[..., None], lax.bitcast_convert_type
-
-    def key(member: Array, weight: Array) -> Array:
-        error = member - outcome
-        error = jnp.where((weight == 0) & jnp.isinf(error), 0, error)
-        high = cast(error, jnp.int32).astype(jnp.int64) << 32
-        return high | cast(weight * root * root, jnp.uint32).astype(jnp.int64)
-
-    value = seen = under = jnp.zeros_like(outcome)
-    with jax.enable_x64(True):
-        # As in `crps`, this order of sums keeps few values in flight.
-        for own in _from_the_top(list(map(key, columns(members), columns(weights)))):
-            size = lax.abs(cast((own >> 32).astype(jnp.int32), jnp.float32))
-            share, is_negative = cast(own.astype(jnp.int32), jnp.float32), own < 0
-            under += lax.select(is_negative, share, jnp.zeros_like(share))
-            seen += share
-            value += (2 * lax.select(is_negative, under, seen) - share) * size * share
-    return [value[..., 0]]
 
 
 def crps_slope(members: Rows, outcome: PerRow, base: PerRow, step: PerRow) -> Rows:

@@ -10,12 +10,10 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from ..numerics import is_heaviest, jvp_of_moving, normalised, one_minus_squares, ramp
-from . import _numpy_sort, _unrolled
+from . import _lane_rows, _numpy_sort
 from ._plain import PerRow, Rows
 from ._ranks import tail_masses
-from ._row_kernel import Form, RowKernel, Target, split_for_threads
-
-_LONGEST_NETWORK = 64  # a longer one passes XLA's limit on one fusion
+from ._row_kernel import Form, RowKernel, Target
 
 
 def is_worth_sorting_once(members: Rows, outcome: PerRow) -> bool:
@@ -42,21 +40,17 @@ def _plain(members: Rows, weights: Rows, outcome: PerRow) -> list[PerRow]:
     return [_by_ranks(members, weights, outcome, 0.0)]
 
 
-def _network(members: Rows, weights: Rows, outcome: PerRow) -> Sequence[PerRow]:
-    root = jax.lax.optimization_barrier(1 / jnp.sqrt(weights.sum(-1)))
-    network = split_for_threads(_unrolled.weighted_crps, lambda *arrays: _plain(*arrays[:3]))
-    return network(members, weights, outcome, root)
-
-
 def _form(target: Target) -> Form | None:
-    if target.platform != "cpu" or not target.local:
-        return None
-    fits = target.width <= _LONGEST_NETWORK and target.dtype == jnp.float32
-    return _network if fits else _numpy_sort.weighted_crps
+    return _numpy_sort.weighted_crps if target.platform == "cpu" and target.local else None
 
 
 _kernel = RowKernel(
-    "weighted_crps", event_ndims=(1, 1, 0), outputs_like=(2,), plain=_plain, tuned=_form
+    "weighted_crps",
+    event_ndims=(1, 1, 0),
+    outputs_like=(2,),
+    plain=_plain,
+    tuned=_form,
+    in_lanes=_lane_rows.weighted_crps,
 )
 
 

@@ -9,7 +9,7 @@ from jaxtyping import Array
 
 from ..contract import Formula, check_pairing, score_cases
 from ..forecasts import Bernoulli, ClassForecast, Data, Ensemble
-from ..kernels import row_sum, running_sum
+from ..kernels import row_sum
 from ..numerics import differs, divide, exceeds
 from ._events import event_options, event_requirements, event_score
 
@@ -103,7 +103,7 @@ def _rps(forecast: ClassForecast | Ensemble, outcome: Array, *options: Any) -> A
         return score / jnp.size(thresholds.values) if normalise else score
     if isinstance(forecast, Bernoulli):
         return _brier(forecast, outcome)
-    cumulative = running_sum(forecast.class_probs())
+    cumulative = jnp.cumsum(forecast.class_probs(), -1)
     k = cumulative.shape[-1]
     score = row_sum(_squared_step_miss, cumulative, outcome, range(k))
     return score / max(k - 1, 1) if normalise else score
@@ -117,7 +117,7 @@ def _ranked_log(forecast: ClassForecast, outcome: Array) -> Array:
     probs, logs = forecast.class_probs(), forecast.class_log_probs()
     if logs is None:
         cost = _cost_from_probs
-        below, above = _sides(running_sum, probs)
+        below, above = _sides(functools.partial(jax.lax.cumsum, axis=probs.ndim - 1), probs)
     else:
         cost, logs = _cost_from_logs, jnp.where(logs == -jnp.inf, _lowest(logs), logs)
         below, above = _sides(functools.partial(jax.lax.cumlogsumexp, axis=logs.ndim - 1), logs)
@@ -140,7 +140,7 @@ def _sides(running: Any, per_class: Array) -> tuple[Array, Array]:
 def _cost_from_probs(hit: Array, miss: Array) -> Array:
     """The log score of a cut, from the probabilities of the outcome's side and of the other."""
     odds = jnp.where(hit == 0, jnp.inf, divide(miss, jnp.where(hit == 0, 1, hit)))
-    return jnp.log1p(jax.lax.optimization_barrier(odds))  # in a loop of its own it is vectorised
+    return jnp.log1p(odds)
 
 
 def _cost_from_logs(hit: Array, miss: Array) -> Array:

@@ -4,7 +4,6 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array
 
 from ..contract import Formula, check_pairing, score_cases
@@ -12,7 +11,6 @@ from ..families import Family, moment_requirements
 from ..forecasts import Data, Ensemble, Forecast, Quantiles, Requirement, TabulatedCdf, omits_nan
 from ..kernels import (
     ensemble_crps,
-    ensemble_crps_in_numpy,
     is_worth_sorting_once,
     weighted_crps,
 )
@@ -124,26 +122,12 @@ def _scaled(forecast: Ensemble, outcome: Array, fairness: float, omit_nan: bool)
     return divide(law.distance(outcome), spread) + jnp.log(spread) / 2
 
 
-def _in_numpy(
-    forecast: Forecast, outcome: Data, fairness: float, omit_nan: bool
-) -> np.ndarray | None:
-    if not isinstance(forecast, Ensemble) or forecast.weights is not None or omit_nan:
-        return None
-    members, outcome = forecast.members, np.asarray(outcome)
-    alike = members.shape[:-1] == outcome.shape and members.dtype == outcome.dtype
-    if alike and members.dtype.char in "fd" and not np.count_nonzero(np.isinf(outcome)):
-        return ensemble_crps_in_numpy(members, outcome, fairness)
-    return None
-
-
 def _requirements(
     forecast: Forecast, outcome: Array, fairness: float, _omit_nan: bool
 ) -> list[Requirement]:
     return fair_requirements(forecast, fairness) + moment_requirements(forecast, outcome, 1)
 
 
-_CRPS = Formula(
-    "crps", _crps, (Ensemble, Family, Quantiles, TabulatedCdf), _requirements, _in_numpy
-)
+_CRPS = Formula("crps", _crps, (Ensemble, Family, Quantiles, TabulatedCdf), _requirements)
 _WEIGHTED = pair_formula("crps", Ensemble)
 _SCALED = Formula("scaled_crps", _scaled, (Ensemble,), _requirements)

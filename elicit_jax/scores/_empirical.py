@@ -50,7 +50,8 @@ class EmpiricalLaw:
     def sum(self, term: Callable[..., Array], *per_case: Array) -> PerCase:
         """The sum over the members of `term(member, *per_case, weight)`."""
         if self._is_uniform:
-            return row_sum(_unweighted(term), self._members, per_case) / self._members.shape[-1]
+            total = row_sum(lambda *arrays: term(*arrays, 1.0), self._members, per_case)
+            return total / self._members.shape[-1]
         return term(self._members, *(a[..., None] for a in per_case), self._weights).sum(-1)
 
     def distance(self, point: PerCase) -> PerCase:
@@ -100,11 +101,6 @@ class EmpiricalLaw:
         total, squares, cubes = (jnp.sum(rest**k, axis=-1) for k in (1, 2, 3))
         chance = 3 * (1 - total) * (total**2 - squares) + total**3 - 3 * total * squares + 2 * cubes
         return jnp.where(jnp.sum(self._shares != 0, axis=-1) < 3, jnp.nan, chance)
-
-
-@functools.cache
-def _unweighted(term: Callable[..., Array]) -> Callable[..., Array]:
-    return lambda *arrays: term(*arrays, 1.0)
 
 
 def _is_above(member: Array, threshold: Array) -> Array:
