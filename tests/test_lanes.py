@@ -8,6 +8,8 @@ import re
 import subprocess
 import sys
 import textwrap
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import jax
 import jax.numpy as jnp
@@ -309,6 +311,15 @@ def test_members_first_are_read_in_place_under_jit(shape):
     assert_allclose(gradient, np.moveaxis(want_gradient, -1, 0), atol=1e-6)
     program = jax.jit(lambda x: ej.crps(ej.Ensemble(x, axis=0), 0.5)).lower(x).compile()
     assert " transpose(" not in program.as_text()
+
+
+def test_threads_that_compile_at_once_end_with_one_function(monkeypatch):
+    """If one replaced another's, it would free code that is running."""
+    together, load = threading.Barrier(4, timeout=60), _kernel._load.__wrapped__
+    monkeypatch.setattr(_kernel, "_load", lambda *own: (together.wait(), load(*own))[1])
+    kernel = case_of(jnp.exp, np.zeros(1, "f")).kernel(("packed", "packed"), 100)
+    with ThreadPoolExecutor(4) as pool:
+        assert set(pool.map(lambda _: kernel.loaded, range(4))) == {kernel.loaded}
 
 
 def test_threads_share_a_long_batch():

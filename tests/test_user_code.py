@@ -217,6 +217,15 @@ def test_what_a_function_closes_over_receives_its_gradient(build, want):
     assert_allclose(mapped, [slope(want, 1.25), slope(want, 1.75)], rtol=1e-3)
 
 
+@pytest.fixture
+def _only_new_garbage():
+    """Looking through all that earlier tests have left would take seconds."""
+    gc.freeze()
+    yield
+    gc.unfreeze()
+
+
+@pytest.mark.usefixtures("_only_new_garbage")
 @pytest.mark.parametrize("name", sorted({*USES} - {"Family", "inversion"}))
 @pytest.mark.parametrize("kind", [np.asarray, jnp.asarray])
 def test_a_discarded_function_is_released(name, kind):

@@ -14,7 +14,10 @@ from ._chunks import Index, blocks, flattens
 from ._formula import Arguments, Program
 from ._one_case import one_case
 
-_CHUNKS_AT_ONCE = 8  # under a millisecond, which is all that an interrupt has to wait
+_JOBS_PER_THREAD = 3  # a few, in case one thread is slower
+# Of a kernel's chunks in one job: enough to pay for a call from Python, and few enough that an
+# interrupt is heeded at once.
+_FEWEST_CHUNKS, _MOST_CHUNKS = 8, 512
 _COPIED_BYTES = 1 << 20  # of a block that cannot be read in place, so that it stays in the cache
 
 
@@ -55,7 +58,9 @@ def score_in_place(
         ]
         lanes.call(kernel, parts, [out[start:stop] for out in outputs])
 
-    step = kernel.chunk * _CHUNKS_AT_ONCE
+    chunks = -(-n // (kernel.chunk * THREADS * _JOBS_PER_THREAD))
+    step = kernel.chunk * min(max(chunks, _FEWEST_CHUNKS), _MOST_CHUNKS)
+    _ = kernel.loaded  # now, or each thread would compile it
     if not all(placed):
         copied = sum(a.nbytes for a, own in zip(whole, placed, strict=True) if not own) // n
         _share_out(

@@ -29,7 +29,7 @@ Scalar = Float[Array, ""]
 def _half_turn(term: Callable[..., Scalar], *arrays: Array) -> Scalar:
     """The sum over all shifts but 0 of a symmetric `term(shift, *shifted arrays)`."""
     places, total = len(arrays[0]), jnp.zeros((), arrays[0].dtype)
-    shifts = jnp.arange(1, places // 2 + 1, dtype=np.int32)
+    shifts = np.arange(1, places // 2 + 1, dtype=np.int32)
     rings = [jnp.concatenate([a, a[: len(shifts)]]) for a in arrays]
 
     def add(total: Scalar, shift: Array) -> tuple[Scalar, None]:
@@ -38,7 +38,8 @@ def _half_turn(term: Callable[..., Scalar], *arrays: Array) -> Scalar:
         )
         return total + jnp.where(2 * shift == places, 1, 2) * term(shift, *partners), None
 
-    return lax.scan(add, total, shifts)[0]
+    # A constant array is known to be the same in every lane, so the partners need no gather.
+    return lax.scan(add, total, jnp.asarray(shifts))[0]
 
 
 def radial(

@@ -4,7 +4,9 @@ import ctypes
 import functools
 import hashlib
 import math
+import threading
 from collections.abc import Sequence
+from typing import Any
 
 from ._arrays import shared_array, stored
 from ._blocks import Block, Layout, Memory
@@ -19,6 +21,8 @@ _CHUNK_WORK = 200_000  # instructions; far more than it takes to hand a chunk to
 _SIGNATURE = "void @kernel(ptr %table, i64 %start, i64 %stop, ptr noalias align 64 %scratch)"
 _TYPE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, *[ctypes.c_int64] * 2, ctypes.c_void_p)
 
+_assigning = threading.Lock()
+
 
 class Kernel:
     """`function(table, start, stop, scratch)` computes the cases from `start` to below `stop`.
@@ -31,6 +35,7 @@ class Kernel:
         self, graph: Graph, layouts: Sequence[Layout], processor: Processor | None = None
     ) -> None:
         self.processor = processor or host()
+        self._loaded: Loaded | None = None
         code = Code(_lane_count(graph, layouts, self.processor))
         once, per_block = _write(code, graph, layouts, self.processor)
         if code.scratch_bytes > _MOST_SCRATCH_BYTES:
@@ -50,12 +55,17 @@ class Kernel:
             :32
         ]
 
-    @functools.cached_property
+    @property
     def loaded(self) -> Loaded:
-        return _load(self.text, self.processor)
+        """Compiled at first use, and never replaced: that would free code that may be running."""
+        if self._loaded is None:
+            first = _load(self.text, self.processor)
+            with _assigning:
+                self._loaded = self._loaded or first
+        return self._loaded
 
     @functools.cached_property
-    def function(self) -> ctypes._CFuncPtr:  # pyright: ignore
+    def function(self) -> Any:
         return _TYPE(self.loaded.address)
 
 

@@ -168,11 +168,14 @@ class Walk:
         for buffer in results:  # a lane that takes no branch must still hold a number
             zero = code.constant(0, buffer.dtype)
             buffer.fill(Value(code, buffer.shape, buffer.dtype, lambda *_, zero=zero: zero))
+        before, works = code.work, []
         for i, branch in enumerate(branches):
             takes = code.binary("and", code.binary("icmp eq", which, code.index(i)), self.active)
-            with code.only_if(code.any_lane(takes), share=0.1):
+            with code.only_if(code.any_lane(takes), share=1):
                 for buffer, x in zip(results, self._body(branch, inputs[1:], takes), strict=True):
                     buffer.fill(x, where=takes)
+            works.append(code.work - before - sum(works))
+        code.work = before + min(works)  # the costlier branches are for rare cases
         return [buffer.view() for buffer in results]
 
 
