@@ -19,6 +19,9 @@ from benchmarks.peers import Peer
 from benchmarks.workload import Workload, standard_normal
 from elicit_jax import scores
 
+# properscoring has them in its docstrings.
+pytestmark = pytest.mark.filterwarnings("ignore:.*invalid escape sequence")
+
 
 @pytest.fixture(autouse=True)
 def _briefly(monkeypatch):

@@ -197,6 +197,32 @@ def test_sharded_batches_stay_sharded(pair):
 
 
 @every_pair
+def test_a_training_step_inside_shard_map(pair):
+    data, cases = pair.draw(), PartitionSpec("cases")
+    mesh = jax.make_mesh((4,), ("cases",), (AxisType.Auto,), devices=jax.devices("cpu"))
+    split = jax.shard_map(lambda data: pair(data), mesh=mesh, in_specs=cases, out_specs=cases)
+    got, want = with_gradient(split)(data), with_gradient(pair)(data)
+    jax.tree.map(lambda a, b: assert_allclose(a, b, **CLOSE), got, want)
+
+
+@pytest.mark.parametrize(
+    "score",
+    [
+        lambda x: ej.crps(ej.Ensemble(x, axis=0), 0.5),
+        lambda x: ej.log_score(ej.Categorical(logits=x.T), 5),
+        lambda x: ej.energy_score(ej.VectorEnsemble(x), np.zeros(3, "f")),
+    ],
+    ids=["members", "classes", "vectors"],
+)
+def test_a_case_may_lie_on_several_devices(score):
+    x, both = np.random.default_rng(0).normal(size=(8, 3)).astype("f"), with_gradient(score)
+    want = both(x)
+    with jax.set_mesh(jax.make_mesh((4,), ("m",), devices=jax.devices("cpu"))):
+        got = both(jax.device_put(x, PartitionSpec("m")))
+    jax.tree.map(lambda a, b: assert_allclose(a, b, **CLOSE), got, jax.device_get(want))
+
+
+@every_pair
 def test_long_odd_batches_agree_with_short_ones(pair):
     """Long batches take other code in XLA, in the kernels and on the host."""
     n, cases = 2**15 + 3, np.array([0, 1, 2, 3, -4, -3, -2, -1])

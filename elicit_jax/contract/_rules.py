@@ -1,6 +1,7 @@
 """The rules that are compiled with a formula: precision, invalid input, NaN and masks."""
 
 import contextvars
+import functools
 from typing import Any
 
 import jax
@@ -8,7 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from ..forecasts import Data, Requirement, any_violation
-from ..numerics import nan_gradient_where
+from ..numerics import Shape, nan_gradient_where
 from ._formula import Arguments, Formula, Program
 from ._masks import shield_masked, with_event_axes
 from ._precision import promote
@@ -25,7 +26,7 @@ def under_the_rules(
 
 
 def _run(formula: Formula, options: tuple[Any, ...], arguments: Arguments, where: Any) -> Any:
-    arguments, dtype, eps = promote(arguments)
+    arguments, dtype, eps = promote(_with_whole_cases(formula, arguments))
     if where is not None:
         arguments = shield_masked(formula, options, arguments, where)
 
@@ -54,6 +55,20 @@ def _run(formula: Formula, options: tuple[Any, ...], arguments: Arguments, where
         return value if where is None else jnp.where(per_case(where), value, 0)
 
     return jax.tree.map(finish, formula.compute(*arguments, *options))
+
+
+def _with_whole_cases(formula: Formula, arguments: Arguments) -> Arguments:
+    """Gather members or classes that an Explicit axis spreads over several devices."""
+
+    def gathered(batch: Shape, leaf: Array) -> Array:
+        sharding = jax.typeof(leaf).sharding
+        if not any(tuple(sharding.spec)[len(batch) :]):
+            return leaf
+        cases = jax.P(*tuple(sharding.spec)[: len(batch)])
+        return jax.sharding.reshard(leaf, jax.NamedSharding(sharding.mesh, cases))
+
+    own = zip(formula.batch_shapes(arguments), arguments, strict=True)
+    return tuple(jax.tree.map(functools.partial(gathered, batch), tree) for batch, tree in own)
 
 
 def requirements(program: Program, option_arrays: list[Data], arguments: Arguments) -> Any:

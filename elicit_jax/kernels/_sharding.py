@@ -5,6 +5,7 @@ cases, and every device gets them whole.
 """
 
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -13,6 +14,8 @@ from jax.experimental.custom_partitioning import custom_partitioning
 from jax.interpreters import mlir
 from jax.sharding import NamedSharding, PartitionSpec
 from jaxtyping import Array
+
+from ._meshless import without_mesh
 
 Form = Callable[..., Sequence[Array]]
 
@@ -31,6 +34,9 @@ def has_auto_mesh(context: Any) -> bool:
 
 
 def lower(form: Form, context: Any, operands: Sequence[Any]) -> Any:
+    if context.avals_in[0].sharding.mesh.manual_axes and sees_one_device(context):
+        # Inside `shard_map`, a loop's state would have to start with the type of the shards.
+        form = functools.partial(without_mesh, form)
     return mlir.lower_fun(lambda *arrays: form(*arrays), multiple_results=True)(context, *operands)
 
 
