@@ -36,15 +36,16 @@ def score_in_place(
     if not found or not (n := math.prod(found.batch)):
         return None
     case, batches, batch, results = found
-    whole, placed = [], []
+    whole, placed = [], []  # `None` places an array that must be copied, a block at a time
     for array, own, kind in zip(arrays, batches, case.inputs, strict=True):
         is_shared = batch and not own
         whole.append(
             array if is_shared or own == batch else np.broadcast_to(array, batch + kind.shape)
         )
         placed.append(lanes.Placed.shared(array) if is_shared else _in_place(whole[-1], batch))
-    layouts = [own.layout if own else "packed" for own in placed] + ["packed"] * len(case.outputs)
-    if not (kernel := case.kernel(tuple(layouts), n)):  # pyright: ignore[reportArgumentType]
+    layouts: list[lanes.Layout] = [own.layout if own else "packed" for own in placed]
+    layouts += ["packed"] * len(case.outputs)
+    if not (kernel := case.kernel(tuple(layouts), n)):
         return None
 
     outputs = [np.empty((n, *own.shape), own.dtype) for own in case.outputs]
@@ -63,9 +64,8 @@ def score_in_place(
     _ = kernel.loaded  # now, or each thread would compile it
     if not all(placed):
         copied = sum(a.nbytes for a, own in zip(whole, placed, strict=True) if not own) // n
-        _share_out(
-            score, list(_boxes(batch, min(step, max(kernel.lanes, _COPIED_BYTES // copied))))
-        )
+        most = min(step, max(kernel.lanes, _COPIED_BYTES // copied))
+        _share_out(score, list(_boxes(batch, most)))
     elif n > step:
         _share_out(score, [(start, min(start + step, n)) for start in range(0, n, step)])
     else:

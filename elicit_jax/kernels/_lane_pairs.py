@@ -100,10 +100,9 @@ def variogram(
 ) -> list[Array]:
     d, excess = len(outcome), factor - 1
     if d == 1:  # no pair would carry a missing value into the score
-        total = 0 * (members.sum() + outcome.sum())
-        return [total + jnp.zeros_like(a) for a in (factor, members, outcome, weights, factor)][
-            : 1 + 4 * with_gradient
-        ]
+        zero = 0 * (members.sum() + outcome.sum())
+        shaped_like = (factor, members, outcome, weights, factor) if with_gradient else (factor,)
+        return [zero + jnp.zeros_like(a) for a in shaped_like]
     anchor = heaviest_member(members, weights) if fair or with_gradient else outcome
     h = None if pair_weights is None else jnp.add(pair_weights, pair_weights.T) / 2
     own = members.T, outcome[:, None], anchor[:, None]  # each with the coordinates first
@@ -120,12 +119,8 @@ def variogram(
         deviations = change(0)
         mean = jnp.sum(weights * deviations, -1)
         variance = jnp.sum(weights * deviations * deviations, -1) - mean * mean if fair else 0
-        return (
-            deviations,
-            mean,
-            mean - change(1)[..., 0] if anchor is not outcome else mean,
-            variance,
-        )
+        miss = mean if anchor is outcome else mean - change(1)[..., 0]
+        return deviations, mean, miss, variance
 
     def value(is_careful: bool) -> Scalar:
         def cost(shift: Array, *partners: Array) -> Scalar:
@@ -156,7 +151,7 @@ def variogram(
     def weighed(pairs: Array) -> Array:
         return pairs if h is None else pairs * h.reshape(d, d, *[1] * (pairs.ndim - 2))
 
-    # Each branch holds only what its results need, so that unused gradients cost nothing.
+    # Each result has a branch of its own, so that a gradient that is not used is never computed.
     mean, miss, variance = with_enough_care(
         lambda care: [jnp.zeros((d, d), members.dtype) + a for a in of_all_pairs(care)[1:]]
     )

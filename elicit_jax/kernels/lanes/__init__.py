@@ -1,5 +1,6 @@
 """The lane compiler: a JAX function of one case becomes a loop with a case in each SIMD lane."""
 
+from ._blocks import Layout as Layout
 from ._case import Case as Case
 from ._machine import is_available as is_available
 from ._numpy import Placed as Placed
