@@ -3,16 +3,15 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --editable
 PYTEST := $(BIN)/pytest -n auto --maxprocesses 8 --dist worksteal
 
-.PHONY: demo test test-all lint bench gpu
+.PHONY: demo test lint bench gpu
 
 demo: .venv/.core
 	$(BIN)/elicit demo
 
+# The second run takes the path of a GPU, and of whatever the lane compiler leaves to XLA.
 test: .venv/.dev
-	$(PYTEST) -m "not exhaustive"
-
-test-all: .venv/.dev
 	$(PYTEST)
+	ELICIT_JAX_XLA_ONLY=1 $(PYTEST) tests/test_rules.py tests/test_hard_cases.py
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

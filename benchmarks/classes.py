@@ -16,7 +16,6 @@ from .peers import Peer, by_hand, scoringrules, scoringrules_named, sr
 from .workload import Draw, Workload
 
 _NUMBERS = 4_000_000
-_LIKE_OPTAX, _LIKE_BY_HAND = {"jit": 1 / 1.1}, {"jit": 1 / 1.25}
 
 
 class Cubic(ej.Entropy):
@@ -33,7 +32,9 @@ def _simplex(rng: np.random.Generator, n: int, k: int) -> np.ndarray:
 
 
 def _from_logits(k: int) -> Iterator[Workload]:
-    def work(name: str, score: Any, peers: list[Peer], targets: Any = _LIKE_BY_HAND) -> Workload:
+    targets = {"jit": 2.0, "grad": 2.0} if k <= 100 else {"jit": 1.0, "grad": 1.2}
+
+    def work(name: str, score: Any, peers: list[Peer]) -> Workload:
         def ours(logits: Any, labels: Any) -> Any:
             return score(ej.Categorical(logits=logits), labels)
 
@@ -52,7 +53,7 @@ def _from_logits(k: int) -> Iterator[Workload]:
         return by_hand(call)
 
     in_optax = [Peer("optax", optax.softmax_cross_entropy_with_integer_labels, True)]
-    yield work("log_score", ej.log_score, in_optax, _LIKE_OPTAX)
+    yield work("log_score", ej.log_score, in_optax)
     yield work("brier_score", ej.brier_score, written(lambda p, own: (p * p).sum(-1) - 2 * own + 1))
     spherical = written(lambda p, own: 1 - own / jnp.linalg.norm(p, axis=-1))
     yield work("spherical_score", ej.spherical_score, spherical)
@@ -103,7 +104,7 @@ def _binary() -> Iterator[Workload]:
         draw,
         lambda logit, outcome: ej.log_score(ej.Bernoulli(logit=logit), outcome),
         [Peer("optax", optax.sigmoid_binary_cross_entropy, True)],
-        _LIKE_OPTAX,
+        {"jit": 1.0},
     )
 
 

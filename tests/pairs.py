@@ -192,21 +192,8 @@ class Pair:
         return self.score(*self.split(data), **options)
 
 
-# A `Bernoulli` takes nearly the same way through these scores, however it was given.
-_LIKE_ANOTHER = {
-    "quadratic_score": ["prob"],
-    "spherical_score": ["logit"],
-    "power_score": ["prob"],
-    "pseudospherical_score": ["logit"],
-    "rps": ["prob"],
-    "own entropy": ["logit"],
-}
 PAIRS = [
-    pytest.param(
-        Pair(score, KINDS[kind]),
-        id=f"{name}-{kind}",
-        marks=[pytest.mark.exhaustive] if kind in _LIKE_ANOTHER.get(name, ()) else [],
-    )
+    pytest.param(Pair(score, KINDS[kind]), id=f"{name}-{kind}")
     for name, (score, kinds) in SCORES.items()
     for kind in kinds
 ]

@@ -128,7 +128,6 @@ def test_a_fit_without_a_minimum_has_not_converged():
 
 
 @pytest.mark.optimised
-@pytest.mark.exhaustive
 def test_figure_1(tmp_path):
     example = runpy.run_path(str(EXAMPLES / "robust_scale.py"))
     limits = {  # the bias by the power and the pseudospherical score, and the mass

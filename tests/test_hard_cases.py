@@ -53,7 +53,7 @@ def prepare(case):
     "mode",
     [
         "numpy",
-        pytest.param("eager", marks=pytest.mark.exhaustive),
+        "eager",
         pytest.param("jit", marks=pytest.mark.optimised),
     ],
 )
@@ -73,7 +73,7 @@ def test_value(case, mode):
 @pytest.mark.parametrize(
     "wrap",
     [
-        pytest.param(lambda f: f, marks=pytest.mark.exhaustive),
+        lambda f: f,
         pytest.param(jax.jit, marks=pytest.mark.optimised),
     ],
     ids=["eager", "jit"],

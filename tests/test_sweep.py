@@ -53,7 +53,6 @@ def test_float32(name):
         assert gradient.max() < 2e-3
 
 
-@pytest.mark.exhaustive
 @pytest.mark.parametrize("name", SWEEPS)
 def test_float64(name):
     for value, gradient, *_ in errors(name, np.float64, (0, 1, 2)):
