@@ -26,8 +26,6 @@ def _compile_quickly(request, monkeypatch):
     if request.node.get_closest_marker("optimised") or jax.default_backend() != "cpu":
         return
     quick = {"xla_backend_optimization_level": 0, "xla_cpu_parallel_codegen_split_count": 1}
-    if jax.__version_info__ < (0, 11):
-        quick["xla_cpu_use_fusion_emitters"] = False
     usual = compiler.get_compile_options
     monkeypatch.setattr(
         compiler,

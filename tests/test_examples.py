@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import optax
 import pytest
+from flax import nnx
 
 import elicit_jax as ej
 
@@ -45,8 +46,6 @@ def test_the_timed_formulas_agree():
 
 
 def test_a_loss_drops_into_flax():
-    reason = "this Flax does not import beside this JAX"  # as 0.12.12 beside 0.12.2
-    nnx = pytest.importorskip("flax.nnx", reason=reason, exc_type=ImportError)
     x, noise = jax.random.normal(jax.random.key(0), (2, 2000))
     model = nnx.Linear(1, 2, rngs=nnx.Rngs(0))
     optimiser = nnx.Optimizer(model, optax.adam(0.05), wrt=nnx.Param)

@@ -31,14 +31,14 @@ class Argument(NamedTuple):
     def case_bytes(self) -> int:
         return sum(a.itemsize * math.prod(a.shape[len(self.batch) :]) for a in self.arrays)
 
-    def mapped(self, function: Callable[[np.ndarray], np.ndarray], batch: Shape) -> "Argument":
+    def mapped(self, function: Callable[[np.ndarray], np.ndarray], batch: Shape) -> Argument:
         return Argument(jax.tree.map(function, self.tree), batch) if self.batch else self
 
-    def cut(self, slab: Slab) -> "Argument":
+    def cut(self, slab: Slab) -> Argument:
         own = own_part(slab, self.batch)
         return self.mapped(lambda a: a[own], extent(own))
 
-    def kept(self, mask: np.ndarray) -> "Argument":
+    def kept(self, mask: np.ndarray) -> Argument:
         """The cases where the mask holds, in one row."""
 
         def keep(array: np.ndarray) -> np.ndarray:

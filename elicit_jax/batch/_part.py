@@ -21,7 +21,7 @@ class Part:
     whole: dict[str, Argument]
     slab: Slab
 
-    def __enter__(self) -> "Part":
+    def __enter__(self) -> Part:
         cut = {name: argument.cut(self.slab) for name, argument in self.whole.items()}
         self._own = {name: own.mapped(fetched, own.batch) for name, own in cut.items()}
         self.shape, self.mask = extent(self.slab), None

@@ -23,7 +23,7 @@ class Results:
         with self._lock:
             if self.arrays is None:
                 dtypes = (own.dtype for own in leaves)
-                self.arrays = structure.unflatten(map(np.empty, shapes, dtypes))
+                self.arrays = structure.unflatten(map(np.empty, shapes, dtypes, strict=True))
         targets = jax.tree.leaves(self.arrays)
         _check(targets, shapes)
         for target, own in zip(targets, leaves, strict=True):

@@ -185,7 +185,7 @@ def _by_range(means: _Means, deviations: _Deviations, errors: np.ndarray) -> lis
         against_rest = np.abs(deviations[:i] - deviations[i]) / errors[i, :i, None]
         largest = np.maximum(largest, against_rest.max(axis=0))
         rival = statistics[order[i]].argmax()
-        steps.append(_Step(order[i], worst[order[i]], largest, [int(rival)]))
+        steps.append(_Step(order[i], float(worst[order[i]]), largest, [int(rival)]))
     return steps[::-1]
 
 

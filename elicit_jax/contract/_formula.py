@@ -69,7 +69,7 @@ class Program(NamedTuple):
     skeleton: Skeleton
 
     @classmethod
-    def split(cls, formula: Formula, options: tuple[Any, ...]) -> tuple["Program", list[Data]]:
+    def split(cls, formula: Formula, options: tuple[Any, ...]) -> tuple[Program, list[Data]]:
         skeleton, arrays = split(options)
         return cls(formula, skeleton), list(map(private_copy, arrays))
 

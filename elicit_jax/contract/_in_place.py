@@ -44,7 +44,7 @@ def score_in_place(
         )
         placed.append(lanes.Placed.shared(array) if is_shared else _in_place(whole[-1], batch))
     layouts: list[lanes.Layout] = [own.layout if own else "packed" for own in placed]
-    layouts += ["packed"] * len(case.outputs)
+    layouts.extend("packed" for _ in case.outputs)
     if not (kernel := case.kernel(tuple(layouts), n)):
         return None
 

@@ -15,7 +15,7 @@ import jax
 import jax.core
 import jax.numpy as jnp
 import numpy as np
-from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal, Var, jaxprs_in_params
+from jax.extend.core import Jaxpr, JaxprEqn, Literal, Var, jaxprs_in_params
 from jax.extend.linear_util import wrap_init
 
 from ..forecasts import Data
@@ -87,11 +87,11 @@ def trace(
     with jax.default_matmul_precision("highest"):
         closed = jax.make_jaxpr(of_arrays)(*types)
     found: dict[Var, Data] = {}
-    equations, outputs = _without_values(closed, closed.jaxpr.invars, found, True)
+    equations, outputs = _without_values(closed, closed.invars, found, True)
     inside = {v: _copied(a) for v, a in found.items() if _is_concrete(a) and stays_inside(a)}
     outside = {v: a for v, a in found.items() if v not in inside}
-    inputs = [*inside, *outside, *closed.jaxpr.invars]
-    jaxpr = closed.jaxpr.replace(constvars=[], invars=inputs, eqns=equations, outvars=outputs)
+    inputs = [*inside, *outside, *closed.invars]
+    jaxpr = closed.replace(constvars=[], invars=inputs, eqns=equations, outvars=outputs)
     constants = list(outside.values())
     concrete = list(map(_is_concrete, constants))
     return Trace(jaxpr, list(inside.values()), results[0], concrete), constants
@@ -107,13 +107,12 @@ def _copied(value: Data) -> Data:
 
 
 def _without_values(
-    closed: ClosedJaxpr, inputs: Sequence[Any], found: dict[Var, Data], takes_floats: bool
+    jaxpr: Jaxpr, inputs: Sequence[Any], found: dict[Var, Data], takes_floats: bool
 ) -> tuple[list[JaxprEqn], list[Any]]:
     """The equations and outputs, with a new variable in `found` for each constant.
 
     An inner `jit` that has constants is inlined, or the trace would keep them alive.
     """
-    jaxpr = closed.jaxpr
 
     def take_out(value: Data, aval: Any) -> Var:
         variable = Var(aval)
@@ -121,7 +120,7 @@ def _without_values(
         return variable
 
     names = dict(zip(jaxpr.invars, inputs, strict=True))
-    names |= {v: take_out(a, v.aval) for v, a in zip(jaxpr.constvars, closed.consts, strict=True)}
+    names |= {v: take_out(a, v.aval) for v, a in zip(jaxpr.constvars, jaxpr.consts, strict=True)}
 
     def read(atom: Any, kept: Sequence[float] = ()) -> Any:
         if not isinstance(atom, Literal):
@@ -166,7 +165,7 @@ def _is_jit_with_constants(equation: JaxprEqn) -> bool:
     if equation.primitive.name != "jit":
         return False
     inner = equation.params["jaxpr"]
-    return bool(inner.consts) or any(map(_is_jit_with_constants, inner.jaxpr.eqns))
+    return bool(inner.consts) or any(map(_is_jit_with_constants, inner.eqns))
 
 
 def _describe_jaxpr(jaxpr: Jaxpr, with_rules: bool) -> _Key:
@@ -198,12 +197,10 @@ _described: dict[bool, weakref.WeakKeyDictionary[Any, _Key]] = {
 def _describe_param(param: Any, with_rules: bool) -> Hashable:
     if isinstance(param, tuple | list):
         return tuple(_describe_param(own, with_rules) for own in param)
-    if not isinstance(param, Jaxpr | ClosedJaxpr):
+    if not isinstance(param, Jaxpr):
         return param
     if (key := _described[with_rules].get(param)) is None:
-        jaxpr: Any = getattr(param, "jaxpr", param)
-        values = getattr(param, "consts", ())
-        key = _Key(_describe_jaxpr(jaxpr, with_rules), *map(_describe_value, values))
+        key = _Key(_describe_jaxpr(param, with_rules), *map(_describe_value, param.consts))
         _described[with_rules][param] = key
     return key
 

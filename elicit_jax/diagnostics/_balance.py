@@ -84,7 +84,7 @@ class General:
     def check_falls(self, weights: Vector | None = None) -> None:
         """Raise unless each `V`, or with `weights` their sum, changes sign once, downwards."""
         own = self if weights is not None else dataclasses.replace(self, outcome=self.sampled)
-        values = (own(theta) for theta in np.linspace(self.low, self.high, 17))
+        values = (own(np.asarray(theta)) for theta in np.linspace(self.low, self.high, 17))
         signs = [
             _sign(v, np.abs(v).max())
             if weights is None

@@ -89,11 +89,11 @@ class DensityEntropy(Entropy):
         gap += stop_gradient(other - gap)  # the lower floor is nearer, but its gradient overflows
         return height, gap * jnp.where(is_firm, 1, jnp.nan)
 
-    def _of_densities(self) -> "DensityEntropy":
+    def _of_densities(self) -> DensityEntropy:
         """An entropy with the same score, to which a stretch without density adds nothing."""
         return self
 
-    def homogeneous(self) -> "DensityEntropy":
+    def homogeneous(self) -> DensityEntropy:
         return _Homogeneous(self)
 
 

@@ -86,7 +86,7 @@ class Entropy(eqx.Module):
         """
         return _between(_EXPECTED, _CLASS_EXPECTED, p, q, self)
 
-    def homogeneous(self) -> "Entropy":
+    def homogeneous(self) -> Entropy:
         """`Φ₁(P) = ΣP Φ(P / ΣP)`: the same score, and a gradient that is minus it (Theorem 4.7)."""
         return _Homogeneous(self)
 

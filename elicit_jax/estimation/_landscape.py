@@ -21,7 +21,7 @@ class Frame(NamedTuple):
     """Each case's weighted gradient along the axes."""
     unit_loss: float
 
-    def turned(self, matrix: np.ndarray) -> "Frame":
+    def turned(self, matrix: np.ndarray) -> Frame:
         return self._replace(axes=self.axes @ matrix, slopes=self.slopes @ matrix)
 
 

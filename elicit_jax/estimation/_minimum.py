@@ -25,7 +25,7 @@ class Optimum(NamedTuple):
     """The sandwich estimate, or `None` if this is no minimum."""
     fault: str = ""
 
-    def beats(self, other: "Optimum") -> bool:
+    def beats(self, other: Optimum) -> bool:
         if (self.covariance is None) != (other.covariance is None):
             return other.covariance is None  # a collapse onto one case has no least loss
         return self.mean_loss < other.mean_loss - 1e-12 * abs(other.mean_loss)
@@ -81,7 +81,7 @@ def _rests_on_kinks(land: Landscape, free: np.ndarray, frame: Frame) -> bool:
         if min(rises) < -noise / 100 or rises[-1] < noise / 100:
             return False
     jumps = np.sort(np.linalg.norm(frame.slopes, axis=1))[-len(free) :]
-    return np.linalg.norm(gradient) <= 2 * jumps.sum() or _ties_balance(land, free, frame)
+    return bool(np.linalg.norm(gradient) <= 2 * jumps.sum()) or _ties_balance(land, free, frame)
 
 
 def _ties_balance(land: Landscape, free: np.ndarray, frame: Frame) -> bool:
@@ -89,7 +89,7 @@ def _ties_balance(land: Landscape, free: np.ndarray, frame: Frame) -> bool:
     steps = 1e-4 * np.random.default_rng(0).normal(size=(8 * len(free), len(free))) @ frame.axes.T
     around = [land.mean_and_gradient(free + s)[1] @ frame.axes for s in (*steps, *-steps)]
     system = np.vstack([np.transpose(around) / frame.unit_loss, np.ones(len(around))])
-    return optimize.nnls(system, np.eye(len(system))[-1])[1] < 1e-4
+    return bool(optimize.nnls(system, np.eye(len(system))[-1])[1] < 1e-4)
 
 
 def _across_many_kinks(land: Landscape, free: np.ndarray, frame: Frame) -> Frame:

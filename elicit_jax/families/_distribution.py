@@ -22,6 +22,17 @@ from ._per_case import Pair, per_case
 _COMPONENTS = ("component_distribution", "components_distribution")
 
 
+class _Rebuild(eqx.Module):
+    structure: Any
+    fixed: tuple[Any, ...]
+    is_discrete: bool
+    first_event: Shape
+
+    def __call__(self, parameters: list[Array]) -> Any:
+        rest = iter(parameters)
+        return self.structure.unflatten(next(rest) if own is None else own for own in self.fixed)
+
+
 class Distribution(Family):
     """Any law of one number that has `log_prob` and `cdf`, such as NumPyro's or Distrax's.
 
@@ -33,7 +44,7 @@ class Distribution(Family):
 
     parameters: list[Data]
     """The object's floating arrays with the batch axes first."""
-    rebuild: "_Rebuild" = eqx.field(static=True)
+    rebuild: _Rebuild = eqx.field(static=True)
 
     def __init__(self, obj: Any) -> None:
         if not all(callable(getattr(obj, name, None)) for name in ("log_prob", "cdf")):
@@ -113,7 +124,7 @@ class Distribution(Family):
             mean, variance = (
                 self._each_case(lambda o, _, i=i: _own_moments(o)[i], outcome) for i in (0, 1)
             )
-        except (AttributeError, NotImplementedError):
+        except AttributeError, NotImplementedError:
             return super()._error_and_spread(outcome)
         return outcome - mean, jnp.sqrt(variance)
 
@@ -157,17 +168,6 @@ _finite_slopes.defjvps(lambda tangent, *_: jnp.where(jnp.isfinite(tangent), tang
 def _own_moments(obj: Any) -> tuple[Any, Any]:
     mean, variance = (own() if callable(own) else own for own in (obj.mean, obj.variance))
     return mean, variance
-
-
-class _Rebuild(eqx.Module):
-    structure: Any
-    fixed: tuple[Any, ...]
-    is_discrete: bool
-    first_event: Shape
-
-    def __call__(self, parameters: list[Array]) -> Any:
-        rest = iter(parameters)
-        return self.structure.unflatten(next(rest) if own is None else own for own in self.fixed)
 
 
 def _is_number(leaf: Any) -> bool:

@@ -155,14 +155,14 @@ class Family(Forecast):
         """Likewise, points that show a scale which the quantiles miss."""
         return []
 
-    def _measured_from(self, point: Batch) -> tuple["Family", Any]:
+    def _measured_from(self, point: Batch) -> tuple[Family, Any]:
         """A law whose density and smaller tail are this one's times a constant, and its logarithm.
 
         The constant keeps their logarithms small beyond `point`, so that differences keep digits.
         """
         return self, 0.0
 
-    def _prepared(self) -> "Family":
+    def _prepared(self) -> Family:
         """The same law, in a form that has done what many evaluations of its tails would repeat."""
         return self
 

@@ -22,7 +22,7 @@ from ._parameters import one_of, shared
 from ._per_case import Pair
 
 
-def _loc_and_scale(family: "Exponential | Gamma") -> tuple[Any, Batch]:
+def _loc_and_scale(family: Exponential | Gamma) -> tuple[Any, Batch]:
     scale = divide(1.0, family.rate) if family.scale is None else family.scale
     return jnp.zeros_like(scale) if family.loc is None else family.loc, scale
 

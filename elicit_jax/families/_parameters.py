@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from typing import Any, TypeVar
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -10,8 +10,6 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..forecasts import REAL, Data, Domain, Forecast, Shape, as_data, shape_of, share_batch
-
-M = TypeVar("M", bound=Forecast)
 
 UPPER_END = dataclasses.replace(REAL, typical=1.0)
 SHAPE = dataclasses.replace(REAL, need="be finite", excludes=jnp.isinf)
@@ -51,7 +49,7 @@ def one_of(family: str, **alternatives: Data | None) -> None:
         raise TypeError(f"`{family}` needs either {calls}.")
 
 
-def rebuilt(forecast: M, **fields: Any) -> M:
+def rebuilt[M: Forecast](forecast: M, **fields: Any) -> M:
     """A copy with other values in some fields, which are taken as they are."""
     return eqx.tree_at(
         lambda own: [getattr(own, n) for n in fields], forecast, list(fields.values())

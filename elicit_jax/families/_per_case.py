@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -13,10 +13,8 @@ from ..numerics import Batch
 
 Pair = tuple[Batch, Batch]
 
-F = TypeVar("F", bound=Callable[..., Any])
 
-
-def per_case(formula: F, *, is_huge: bool = False) -> F:
+def per_case[F: Callable[..., Any]](formula: F, *, is_huge: bool = False) -> F:
     """Run `formula(family, *arrays)` by `casewise`. Keyword arguments are static."""
 
     @functools.wraps(formula)
@@ -36,6 +34,6 @@ def per_case(formula: F, *, is_huge: bool = False) -> F:
     return cast(F, wrapped)
 
 
-def huge_per_case(formula: F) -> F:
+def huge_per_case[F: Callable[..., Any]](formula: F) -> F:
     """`per_case` for a formula that is slow to compile."""
     return per_case(formula, is_huge=True)

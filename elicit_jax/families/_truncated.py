@@ -111,7 +111,7 @@ class Truncated(Bounded):
         """The base times a constant that suits the window, and the constant's logarithm."""
         return self.base._measured_from(clamp(self.base.likely_outcome(), *self._bounds()))
 
-    def _prepared(self) -> "Truncated":
+    def _prepared(self) -> Truncated:
         return _Prepared(self)
 
     @per_case

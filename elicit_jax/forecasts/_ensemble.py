@@ -38,7 +38,7 @@ class Samples(Forecast):
             total_weight_requirement(weights),
         ]
 
-    def is_missing(self, points: Array) -> Bool[Array, "..."]:
+    def is_missing(self, points: Array) -> Bool[Array, ...]:
         """Which members, or outcomes, hold a NaN."""
         return jnp.isnan(points).any(range(-self.outcome_ndim, 0))
 

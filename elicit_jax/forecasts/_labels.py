@@ -216,7 +216,7 @@ def check_cases(
         event_ndims = (forecast.outcome_ndim,) * 2
     if event_ndims[0] == event_ndims[1] > 0:
         common_axes(both)
-    common_axes([*map(without_last, both, event_ndims), *others])
+    common_axes([*map(without_last, both, event_ndims, strict=True), *others])
 
 
 def check_rows(outcome: Any, weights: Any, **tables: Any) -> None:

@@ -142,7 +142,7 @@ def _fills(data: xr.DataArray, stored: np.dtype) -> np.ndarray:
 def _numbers(attribute: object) -> list[float]:
     try:
         return np.asarray(attribute, np.float64).ravel().tolist()
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return []  # such as "N/A", which no value equals
 
 

@@ -22,7 +22,7 @@ def block_by_block(form: Form, size: int, arrays: Sequence[Array]) -> Sequence[A
         update = functools.partial(
             lax.dynamic_update_slice_in_dim, start_index=index * size, axis=0
         )
-        return list(map(update, outputs, parts))
+        return list(map(update, outputs, parts, strict=True))
 
     types = jax.eval_shape(form, *(a[:size] for a in arrays))
     outputs = [jnp.zeros((n, *t.shape[1:]), t.dtype) for t in types]

@@ -67,7 +67,7 @@ class Size(NamedTuple):
     rest: Array
 
     @classmethod
-    def between(cls, a: Array, b: Array) -> "Size":
+    def between(cls, a: Array, b: Array) -> Size:
         gap = a - b
         from_b = a - gap  # Knuth's two-sum
         rest = (a - (gap + from_b)) + (from_b - b)

@@ -5,7 +5,6 @@ work together. No user should find that out from a failed or a wrong training st
 """
 
 import functools
-import inspect
 import math
 import threading
 import warnings
@@ -40,15 +39,15 @@ def launch(
     from jax_triton import triton_call  # pyright: ignore[reportMissingImports]
 
     outputs = [jax.ShapeDtypeStruct(shape, arrays[0].dtype) for shape in shapes]
-    # Triton 3.9 warns unless it is told whether to fuse a product with a sum. jax-triton 0.4 takes
-    # that under another keyword, renamed that of the outputs, and does not install on Python 3.11.
-    options = {"enable_fp_fusion": True}
-    if "out_type" in inspect.signature(triton_call).parameters:
-        options = {"out_type": outputs, "backend_options": options}
-    else:
-        options = {"out_shape": outputs, **options}
+    options = {"enable_fp_fusion": True}  # Triton warns unless it is told
     return triton_call(
-        *arrays, kernel=kernel, grid=(programs,), num_warps=warps, **options, **constants
+        *arrays,
+        kernel=kernel,
+        out_type=outputs,
+        grid=(programs,),
+        num_warps=warps,
+        backend_options=options,
+        **constants,
     )
 
 

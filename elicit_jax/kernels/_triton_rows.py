@@ -1,6 +1,6 @@
 # Triton's types describe its compiler, not the kernel as Python reads it.
 # pyright: reportArgumentType=false, reportOperatorIssue=false, reportGeneralTypeIssues=false
-# pyright: reportMissingImports=false
+# pyright: reportMissingImports=false, reportReturnType=false
 """GPU forms that sort rows in registers.
 
 A tile has shape `[depth, rows, lanes]`. A row is spread over `lanes` threads, and each of them

@@ -51,5 +51,5 @@ def call_isolated(function: Callable[..., Any], *arguments: Any) -> Any:
         # A float32 program of the user's own may be holding a narrowed conversion.
         return np.array(constant, float if in_float64 and constant.dtype == np.float32 else None)
 
-    outputs = jax.core.eval_jaxpr(program.jaxpr, list(map(copied, program.consts)), *leaves)
+    outputs = jax.core.eval_jaxpr(program, list(map(copied, program.consts)), *leaves)
     return jax.tree.unflatten(jax.tree.structure(shapes), outputs)

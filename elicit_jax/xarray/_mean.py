@@ -1,7 +1,6 @@
 """Means of labelled scores, weighted by area."""
 
 from collections.abc import Hashable, Sequence
-from typing import TypeVar
 
 import numpy as np
 import xarray as xr
@@ -10,10 +9,8 @@ from ._align import aligned
 from ._areas import Rule, grid_weights, with_areas
 from ._roles import LATITUDE, find_dimension, listed, quantities, separators
 
-L = TypeVar("L", xr.DataArray, xr.Dataset)
 
-
-def mean(
+def mean[L: (xr.DataArray, xr.Dataset)](
     scores: L,
     dim: str | Sequence[Hashable] | None = None,
     *,

@@ -1,7 +1,7 @@
 """The time that each forecast is for, and the outcome at that time."""
 
 from collections.abc import Hashable
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import numpy as np
 import xarray as xr
@@ -26,7 +26,6 @@ from ._roles import (
 from ._units import SECONDS, symbol
 
 TimeIs = Literal["start", "valid"] | None
-L = TypeVar("L", xr.DataArray, xr.Dataset)
 
 OUTCOME_TIME = "outcome's time"
 
@@ -59,7 +58,9 @@ def taken(outcome: xr.Variable, places: xr.Variable) -> xr.Variable:
     return result.where(places >= 0) if (places < 0).any() else result
 
 
-def at_valid_time(outcome: L, forecast: Labelled, *, time_is: TimeIs = None) -> L:
+def at_valid_time[L: (xr.DataArray, xr.Dataset)](
+    outcome: L, forecast: Labelled, *, time_is: TimeIs = None
+) -> L:
     """The outcome at `start + lead` of each forecast, and NaN where it lacks that time.
 
     **Arguments:**

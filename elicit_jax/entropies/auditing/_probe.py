@@ -21,7 +21,7 @@ class Scored(NamedTuple):
     noise: Rows
     """A generous bound on the error of each loss."""
 
-    def pick(self, index: object) -> "Scored":
+    def pick(self, index: object) -> Scored:
         return Scored(*(field[index] for field in self))  # pyright: ignore
 
 

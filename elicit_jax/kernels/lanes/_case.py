@@ -63,13 +63,13 @@ class Case:
         kernel = self._kernels[layouts]
         return None if kernel and kernel.is_wasted_on(cases) else kernel
 
-    def _derive(self, key: Hashable, function: Function, types: Sequence[Any]) -> "Case":
+    def _derive(self, key: Hashable, function: Function, types: Sequence[Any]) -> Case:
         if key not in self._derived:
             with jax.enable_x64(self._in_x64):
                 self._derived[key] = Case(function, types)
         return self._derived[key]
 
-    def with_gradient(self, moving: tuple[int, ...]) -> "Case | None":
+    def with_gradient(self, moving: tuple[int, ...]) -> Case | None:
         """The result and its gradient in each moving argument, if the result is one number."""
 
         def both(*arrays: Array) -> list[Array]:
@@ -81,10 +81,10 @@ class Case:
             return None
         try:
             return self._derive(("gradient", moving), both, self.inputs)
-        except (ValueError, NotImplementedError):  # a `while` loop has only forward derivatives
+        except ValueError, NotImplementedError:  # a `while` loop has only forward derivatives
             return None
 
-    def tangents(self, moving: tuple[int, ...]) -> "Case":
+    def tangents(self, moving: tuple[int, ...]) -> Case:
         """From the arguments and the moving ones' tangents, the results' tangents."""
         count = len(self.inputs)
 
@@ -95,7 +95,7 @@ class Case:
         types = [*self.inputs, *(self.inputs[i] for i in moving)]
         return self._derive(("tangents", moving), changes, types)
 
-    def transposed(self, linear: tuple[int, ...]) -> "Case":
+    def transposed(self, linear: tuple[int, ...]) -> Case:
         """From the other arguments and the results' cotangents, those of the linear ones."""
         others = [i for i in range(len(self.inputs)) if i not in linear]
 

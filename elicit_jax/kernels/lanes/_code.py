@@ -27,7 +27,7 @@ class Register(NamedTuple):
     type: str
     name: str
     is_constant: bool = False
-    factors: tuple["Register", ...] = ()
+    factors: tuple[Register, ...] = ()
     """If it is a product of floats."""
 
     def __str__(self) -> str:

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import jax
 import jax.core
 import numpy as np
-from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal
+from jax.extend.core import Jaxpr, JaxprEqn, Literal
 
-from ._code import BOOL, INDEX, UnsupportedError
+from ._code import BOOL, UnsupportedError
 from ._rewrites import REWRITES
 
 _CALLS = {"jit", "closed_call", "core_call", "custom_jvp_call", "custom_vjp_call", "remat2"}
@@ -23,7 +23,7 @@ _LARGEST_CONSTANT = 1 << 20  # bytes
 class Node:
     op: str
     """A primitive's name; or "input", "constant", or "item" for one of several results."""
-    inputs: tuple["Node", ...]
+    inputs: tuple[Node, ...]
     params: dict[str, Any]
     shape: tuple[int, ...] = ()
     dtype: np.dtype = BOOL
@@ -36,12 +36,12 @@ class Graph(NamedTuple):
     outputs: list[Node]
 
 
-def graph_of(closed: ClosedJaxpr) -> Graph:
-    if closed.effects:
+def graph_of(jaxpr: Jaxpr) -> Graph:
+    if jaxpr.effects:
         raise UnsupportedError("a side effect")
-    inputs = [Node("input", (), {}, *_type_of(aval)) for aval in closed.in_avals]
+    inputs = [Node("input", (), {}, *_type_of(aval)) for aval in jaxpr.in_avals]
     builder = _Builder()
-    outputs = builder.inline(closed, inputs)
+    outputs = builder.inline(jaxpr, inputs)
     live, steps = set(outputs), []
     for node in reversed(builder.nodes.values()):
         if node in live:
@@ -51,7 +51,7 @@ def graph_of(closed: ClosedJaxpr) -> Graph:
 
 
 def _type_of(aval: Any) -> tuple[tuple[int, ...], np.dtype]:
-    if getattr(aval, "dtype", None) not in _DTYPES or aval.size > np.iinfo(INDEX).max:
+    if getattr(aval, "dtype", None) not in _DTYPES or aval.size > np.iinfo(np.int32).max:
         raise UnsupportedError(f"the type {aval}")
     return aval.shape, aval.dtype
 
@@ -73,10 +73,9 @@ class _Builder:
             (shape, dtype, array.tobytes()), "constant", (), {"value": array}, shape, dtype
         )
 
-    def inline(self, closed: ClosedJaxpr | Jaxpr, arguments: Sequence[Node]) -> list[Node]:
-        jaxpr, constants = getattr(closed, "jaxpr", closed), getattr(closed, "consts", ())
+    def inline(self, jaxpr: Jaxpr, arguments: Sequence[Node]) -> list[Node]:
         known = {
-            v: self.constant(c, v.aval) for v, c in zip(jaxpr.constvars, constants, strict=True)
+            v: self.constant(c, v.aval) for v, c in zip(jaxpr.constvars, jaxpr.consts, strict=True)
         }
         known.update(zip(jaxpr.invars, arguments, strict=True))
 
@@ -120,7 +119,7 @@ def _uniform_constant(node: Node) -> np.ndarray | None:
     return node.params["value"] if node.op == "constant" and not node.shape else None
 
 
-def _rewritten(op: str, inputs: Sequence[Node], params: dict[str, Any]) -> ClosedJaxpr | None:
+def _rewritten(op: str, inputs: Sequence[Node], params: dict[str, Any]) -> Jaxpr | None:
     types = [jax.ShapeDtypeStruct(*_own_type(node)) for node in inputs]
     rewritten = jax.make_jaxpr(lambda *arrays: REWRITES[op](*arrays, **params))(*types)
     return rewritten if rewritten.out_avals else None

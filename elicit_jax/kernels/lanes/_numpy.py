@@ -18,11 +18,11 @@ class Placed(NamedTuple):
     stride: int = 0
 
     @classmethod
-    def shared(cls, array: np.ndarray) -> "Placed":
+    def shared(cls, array: np.ndarray) -> Placed:
         return cls(np.asarray(array, order="C"), "shared")
 
     @classmethod
-    def of_cases(cls, array: np.ndarray) -> "Placed | None":
+    def of_cases(cls, array: np.ndarray) -> Placed | None:
         """For the cases on the first axis. `None` if they must be copied first."""
         size, strides = array.itemsize, array.strides
         if array.flags.c_contiguous:
@@ -37,7 +37,7 @@ class Placed(NamedTuple):
             return cls(array, "columns", strides[1] // size)
         return None
 
-    def cut(self, start: int, stop: int) -> "Placed":
+    def cut(self, start: int, stop: int) -> Placed:
         return self if self.layout == "shared" else self._replace(array=self.array[start:stop])
 
 

@@ -41,7 +41,7 @@ class OverCases:
         # JAX looks through `jaxpr` for primitives that need to know the devices.
         return _primitive.bind(*own, over=self, jaxpr=self.case.jaxpr)
 
-    def of(self, case: Case) -> "OverCases":
+    def of(self, case: Case) -> OverCases:
         return dataclasses.replace(self, case=case)
 
     def are_shared(self, arrays: Sequence[Any]) -> list[bool]:

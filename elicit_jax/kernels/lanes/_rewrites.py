@@ -136,7 +136,10 @@ def _sort(*arrays: Array, dimension: int, is_stable: bool, num_keys: int) -> Any
     places = [lax.broadcasted_iota(np.int32, moved[0].shape, last)] * is_stable
     operands = [*map(as_integers, moved[:num_keys]), *places, *moved[num_keys:]]
     ordered = lax.sort(operands, last, is_stable=False, num_keys=num_keys + is_stable)
-    results = [*map(restored, ordered, keys), *ordered[num_keys + is_stable :]]
+    results = [
+        *map(restored, ordered[:num_keys], keys, strict=True),
+        *ordered[num_keys + is_stable :],
+    ]
     return [jnp.moveaxis(a, last, dimension) for a in results]
 
 

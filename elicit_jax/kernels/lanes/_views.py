@@ -53,7 +53,7 @@ def _transpose(code: Code, node: Node, inputs: Sequence[Value], index: Indices) 
 def _slice(code: Code, node: Node, inputs: Sequence[Value], index: Indices) -> Register:
     strides = node.params["strides"] or [1] * len(index)
     starts = map(int, node.params["start_indices"])
-    return inputs[0](*map(code.affine, index, map(int, strides), starts))
+    return inputs[0](*map(code.affine, index, map(int, strides), starts, strict=True))
 
 
 def _reverse(code: Code, node: Node, inputs: Sequence[Value], index: Indices) -> Register:

@@ -97,8 +97,8 @@ class Walk:
         kept = (axis for axis in range(len(x.shape)) if axis not in axes)
         return total(dict(zip(kept, index, strict=True)), axes)
 
-    def _body(self, closed: Any, arguments: Sequence[Value], active: Register) -> list[Value]:
-        walk = Walk(self.code, graph_of(closed), active)
+    def _body(self, jaxpr: Any, arguments: Sequence[Value], active: Register) -> list[Value]:
+        walk = Walk(self.code, graph_of(jaxpr), active)
         walk.known.update(zip(walk.graph.inputs, arguments, strict=True))
         walk.write(walk.graph.steps)
         return walk.outputs()
@@ -135,7 +135,7 @@ class Walk:
 
     def _scan(self, node: Node, inputs: list[Value]) -> list[Value]:
         code, params, n = self.code, node.params, node.params["length"]
-        split, carried = _scan_counts(params)
+        split, carried, _ = map(len, params["ft_in"].unpack())  # constants, state and rows
         state = list(map(copied, inputs[split : split + carried]))
         types = params["jaxpr"].out_avals[carried:]
         stacks = [Buffer(code, (n, *own.shape), own.dtype) for own in types]
@@ -187,14 +187,6 @@ def _in_pairs(combine: Callable[..., Register], terms: list[Register]) -> Regist
         if half
         else terms[0]
     )
-
-
-def _scan_counts(params: dict[str, Any]) -> tuple[int, int]:
-    """How many arguments are constant, and how many are carried."""
-    if "ft_in" in params:  # since JAX 0.11
-        constants, carried, _ = params["ft_in"].unpack()
-        return len(constants), len(carried)
-    return params["num_consts"], params["num_carry"]
 
 
 def _update(state: list[Buffer], values: list[Value], where: Register | None = None) -> None:

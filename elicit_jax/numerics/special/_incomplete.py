@@ -38,7 +38,7 @@ class Tail(NamedTuple):
         """The logarithms of the lower and the upper tail."""
         return both_log_tails(self.log_kernel + jnp.log(self.ratio), self.is_lower)
 
-    def mirrored(self) -> "Tail":
+    def mirrored(self) -> Tail:
         return self._replace(is_lower=~self.is_lower)
 
 

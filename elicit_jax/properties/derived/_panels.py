@@ -43,7 +43,7 @@ class Panels(eqx.Module):
             total = total * u + terms[..., power]
         return total
 
-    def integral(self, origins: Float[np.ndarray, " functions"]) -> "Panels":
+    def integral(self, origins: Float[np.ndarray, " functions"]) -> Panels:
         """The antiderivatives, each 0 at the edge nearest its origin."""
         half = np.diff(self.edges)[:, None, None] / 2
         terms = polynomial.polyint(self.coefficients * half, lbnd=-1, axis=-1)

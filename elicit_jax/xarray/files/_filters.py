@@ -66,7 +66,7 @@ class Filters:
     def _matches(self, name: str, labels: xr.Variable, is_circle: bool, text: str) -> np.ndarray:
         try:
             found = (_matches_longitudes if is_circle else _matches)(text, labels)
-        except (ValueError, OverflowError):
+        except ValueError, OverflowError:
             found = np.zeros(labels.shape, bool)
         if found.any():
             self._unmatched.pop((name, text), None)

@@ -61,7 +61,7 @@ def _classic(path: str) -> ScipyDataStore:
     with warnings.catch_warnings(action="ignore"):
         try:
             store.get_dimensions()
-        except (ValueError, TypeError, LookupError):
+        except ValueError, TypeError, LookupError:
             pass
         else:
             return store
@@ -102,7 +102,7 @@ def _with_durations(dataset: xr.Dataset) -> xr.Dataset:
 def _blamed_on(path: Path) -> Iterator[None]:
     try:
         yield
-    except (ImportError, MemoryError):
+    except ImportError, MemoryError:
         raise
     except Exception as error:  # each format and codec has its own exceptions for damaged bytes
         cause = error.strerror if isinstance(error, OSError) and error.strerror else error
