@@ -16,7 +16,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import elicit_jax as ej
-from elicit_jax.batch import _pages, _pipeline, slabs
+from elicit_jax.batch import _pages, _pipeline
+from elicit_jax.contract import slabs
 
 RNG = np.random.default_rng(0)
 X, Y = RNG.normal(size=(6, 10, 3)), RNG.normal(size=(6, 10))

@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import elicit_jax as ej
-from elicit_jax.contract import _chunks, _host
+from elicit_jax.contract import _in_chunks, _in_place, _one_case, _traced
 
 
 @pytest.mark.parametrize(
@@ -77,6 +77,17 @@ def test_tolerance_on_the_sum_of_probabilities():
     assert np.isfinite(ej.log_score(ej.Categorical(jnp.array([0.5, 0.49], jnp.bfloat16)), 0))
 
 
+@pytest.fixture(params=["0", "1"], ids=["lanes", "xla"])
+def _either_engine(request, monkeypatch):
+    monkeypatch.setenv("ELICIT_JAX_XLA_ONLY", request.param)
+
+
+def in_small_parts(monkeypatch):
+    monkeypatch.setattr(_in_chunks, "_MOST_BYTES", 4 << 10)
+    monkeypatch.setattr(_in_place, "_COPIED_BYTES", 4 << 10)
+
+
+@pytest.mark.usefixtures("_either_engine")
 @pytest.mark.parametrize("batch", [(1001,), (3, 700), (40, 5, 7)])
 def test_chunks_cover_any_layout(batch, monkeypatch):
     rng = np.random.default_rng(0)
@@ -84,15 +95,36 @@ def test_chunks_cover_any_layout(batch, monkeypatch):
     forecast, keep = ej.Quantiles(values, [0.1, 0.5, 0.9]), rng.uniform(size=batch) < 0.9
     scores = (ej.quantile_score, ej.wis_parts)
     want = [score(forecast, outcome, where=keep) for score in scores]
-    monkeypatch.setattr(_host, "CHUNK_BYTES", 8 << 10)
-    monkeypatch.setattr(_chunks, "_spare_memory", [])
+    in_small_parts(monkeypatch)
     for score, expected in zip(scores, want, strict=True):
         assert_allclose(score(forecast, outcome, where=keep), expected, rtol=1e-12)
 
 
+@pytest.mark.parametrize(
+    ("forecasts", "outcomes"), [((3, 1), (3, 700)), ((3,), (700, 3)), ((2, 1, 3), (2, 90, 3))]
+)
+def test_a_climatology_for_each_station_is_not_copied(forecasts, outcomes, monkeypatch):
+    rng, seen = np.random.default_rng(0), []
+    members, outcome = rng.normal(size=(*forecasts, 40)), rng.normal(size=outcomes)
+    spread = np.abs(members[..., None] - members[..., None, :]).mean((-1, -2))
+    want = np.abs(members - outcome[..., None]).mean(-1) - spread / 2
+    assert_allclose(ej.crps(ej.Ensemble(members), outcome), want, rtol=1e-12)
+
+    def run(program, options, arguments, where):
+        seen.append(arguments[0].members.shape)
+        return _traced.run(program, options, arguments, where)
+
+    in_small_parts(monkeypatch)
+    monkeypatch.setattr(_in_chunks, "run", run)
+    assert_allclose(ej.crps(ej.Ensemble(members), outcome), want, rtol=1e-12)
+    assert len(seen) > 1
+    assert {shape[1:] for shape in seen} == {(1, 40)}
+
+
+@pytest.mark.usefixtures("_either_engine")
 @pytest.mark.parametrize("members_first", [False, True])
 def test_chunks_start_anywhere_in_memory(members_first, monkeypatch):
-    monkeypatch.setattr(_host, "CHUNK_BYTES", 8 << 10)
+    in_small_parts(monkeypatch)
     memory = np.random.default_rng(0).normal(size=5000).astype(np.float32)
     for offset in range(17):
         members, outcome = memory[offset:][:4096], memory[2 * offset :][:2048]
@@ -117,11 +149,15 @@ def test_first_bad_index_is_named_among_missing_data():
         ej.crps(ej.Ensemble(np.zeros((2, 3)), [1, 1, -1]), 0)
 
 
+@pytest.mark.usefixtures("_either_engine")
 def test_new_lengths_rarely_compile():
-    before = _host._run_on_leaves._cache_size()
+    def compilations():
+        return _traced.run._cache_size() + _one_case._traced.cache_info().misses
+
+    before = compilations()
     for n in range(2, 3000, 37):
         ej.crps(ej.Normal(np.zeros(n), np.ones(n)), np.zeros(n))
-    assert _host._run_on_leaves._cache_size() - before <= 4
+    assert compilations() - before <= 4
 
 
 def test_results_do_not_share_memory():

@@ -34,6 +34,28 @@ def test_weighted_crps():
     assert temporaries_per_input_byte(loss, (4096, 32), (4096, 32)) < 8
 
 
+def test_a_shared_covariance_is_factorised_once():
+    def loss(means, covariance):
+        return ej.log_score(ej.MultivariateNormal(means, covariance), jnp.zeros(200))
+
+    assert temporaries_per_input_byte(loss, (3000, 200), (200, 200)) < 10
+    means = np.random.default_rng(0).normal(size=(30, 200)).astype("f")
+    want = (means**2).sum(-1) / 8 + 100 * np.log(8 * np.pi)
+    law = ej.MultivariateNormal(jnp.asarray(means), 4 * jnp.eye(200))
+    assert law.covariance.strides[0] == 0
+    for score in (ej.log_score, jax.vmap(ej.log_score, (0, None))):
+        np.testing.assert_allclose(score(law, np.zeros(200, "f")), want, 1e-5)
+
+
+def test_one_mixture_is_not_copied_for_each_outcome():
+    def score(members, outcome):
+        return ej.log_score(ej.kernel_density(ej.Ensemble(members), 0.1), outcome)
+
+    types = (jax.ShapeDtypeStruct((size,), np.float32) for size in (10_000, 20_000))
+    with jax.default_device(jax.devices("cpu")[0]):
+        assert jax.jit(score).lower(*types).compile().memory_analysis().temp_size_in_bytes < 2e7
+
+
 def test_kernel_entropy():
     def loss(members):
         return ej.entropies.Kernel().score(ej.Ensemble(members), 0.0)

@@ -14,7 +14,7 @@ from jax.sharding import AxisType, NamedSharding, PartitionSpec
 from numpy.testing import assert_allclose
 
 import elicit_jax as ej
-from elicit_jax.contract import _host, _traced
+from elicit_jax.contract import _one_case, _traced
 from elicit_jax.forecasts import POSITIVE, as_data, parameter
 
 rng = np.random.default_rng(0)
@@ -191,7 +191,7 @@ every_use = pytest.mark.parametrize(("build", "want"), USES.values(), ids=USES)
 
 
 def programs():
-    return _traced.run._cache_size() + _host._run_on_leaves._cache_size()
+    return _traced.run._cache_size() + _one_case._traced.cache_info().misses
 
 
 def slope(function, t):

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from ..contract import Slab, extent, own_part
 from ..entropies import LogDensity
 from ..forecasts import Forecast, Shape, as_data, common_batch_shape, shape_of
 from ..properties import Property
-from ._slabs import Slab, extent, own_part
 
 Score = Callable[[Any, Any], Any]
 

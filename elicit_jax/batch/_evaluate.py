@@ -9,7 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from ..contract import as_mask
+from ..contract import Slab, as_mask, slabs
 from ..forecasts import Data, Shape, check_cases, common_batch_shape, shape_of
 from ..kernels import host_devices
 from ._cases import Argument, Score, as_cases, unread
@@ -17,7 +17,6 @@ from ._means import Sums, Totals, sums_of
 from ._part import Part
 from ._pipeline import in_order, progress_bar
 from ._results import Results, check_out
-from ._slabs import Slab, slabs
 
 _WORKING_BYTES = 32  # for each case: its score, and the float64 terms of a mean
 # Shared by the threads. Smaller slabs map each huge page of a members-first file several times.

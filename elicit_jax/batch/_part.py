@@ -7,11 +7,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from ..contract import InvalidCaseError
+from ..contract import InvalidCaseError, Slab, extent, own_part
 from ..forecasts import Shape, as_data
 from ._cases import Argument, Score
 from ._pages import fetched, release
-from ._slabs import Slab, extent, own_part
 
 
 @dataclasses.dataclass

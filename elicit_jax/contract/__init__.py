@@ -16,6 +16,10 @@ from ._formula import split as split
 from ._jaxprs import Trace as Trace
 from ._jaxprs import trace as trace
 from ._latitude import latitude_weights as latitude_weights
+from ._slabs import Slab as Slab
+from ._slabs import extent as extent
+from ._slabs import own_part as own_part
+from ._slabs import slabs as slabs
 from ._stand_ins import Request as Request
 from ._stand_ins import Source as Source
 from ._stand_ins import StandIn as StandIn

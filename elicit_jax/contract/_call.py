@@ -130,6 +130,7 @@ def _execute(formula: Formula, where: Any, batch: Shape, on_host: bool, tree: An
     if on_host:
         return run_on_host(*Program.split(formula, options), arguments, where, batch)
     rows_first = getattr(arguments[0], "_came_members_first", False)
+    arguments = formula.narrowed(arguments)
     if not all(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(arguments)):
         arguments = jax.tree.map(for_jax, arguments)
     return run(*Program.split(formula, options), arguments, private_copy(where), rows_first)

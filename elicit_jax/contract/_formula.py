@@ -11,6 +11,8 @@ from ..forecasts import Data, Forecast, Requirement, shape_of
 from ..numerics import private_copy
 
 Arguments = tuple[Any, ...]
+Inputs = tuple[list[Data], Arguments, Any]
+"""The arrays among the options, the arguments, and `where`."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -38,6 +40,18 @@ class Formula:
         forecast, outcome = arguments
         shape = shape_of(outcome)
         return [forecast.batch_shape, shape[: len(shape) - forecast.outcome_ndim]]
+
+    def leaf_batches(self, inputs: Inputs) -> list[tuple[int, ...]]:
+        """The batch shape of each leaf."""
+        option_arrays, arguments, where = inputs
+        trees = zip(
+            (*arguments, where), (*self.batch_shapes(arguments), shape_of(where)), strict=True
+        )
+        own = [shape_of(a)[: len(shape)] for tree, shape in trees for a in jax.tree.leaves(tree)]
+        return [()] * len(option_arrays) + own
+
+    def narrowed(self, arguments: Arguments) -> Arguments:
+        return (arguments[0].narrowed(), arguments[1]) if self.accepts else arguments
 
 
 class Skeleton(NamedTuple):

@@ -2,19 +2,19 @@
 
 import functools
 import math
+from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from ..forecasts import Data, shape_of
 from ..kernels import lanes
 from ..numerics import Shape
-from ._formula import Arguments, Program
+from ._formula import Inputs, Program
 from ._rules import under_the_rules
 
-_LARGEST_REPEATED = 32  # numbers in a forecast that is prepared anew for each case that shares it
+LARGEST_REPEATED = 32  # numbers in a forecast that is prepared anew for each case that shares it
 
 Type = tuple[Shape, Any, bool]
 """A shape, a dtype and whether that is weak, as a Python number's is."""
@@ -22,45 +22,49 @@ Type = tuple[Shape, Any, bool]
 
 class OneCase(NamedTuple):
     case: lanes.Case
-    """Takes the leaves of `(option_arrays, arguments, where)`."""
-    batches: list[Shape]
-    """The batch shape of each leaf."""
+    """Takes the leaves of the inputs."""
+    shared: list[bool]
+    """Whether each leaf holds one case, which stands for all."""
     batch: Shape
     results: Any
     """The structure of the result."""
 
 
 def one_case(
-    program: Program,
-    tree: tuple[list[Data], Arguments, Any],
-    structure: Any,
-    types: tuple[Type, ...],
+    program: Program, inputs: Inputs, structure: Any, types: tuple[Type, ...]
 ) -> OneCase | None:
-    """`None` if many outcomes share a large forecast, which the formulas for a batch prepare once.
+    """`None` if the formula for a batch would prepare a large forecast once for many outcomes.
 
-    `tree` is `(option_arrays, arguments, where)`, and its leaves have these types.
+    The inputs have this structure, and leaves of these types.
     """
-    _, arguments, where = tree
-    shapes = (*program.formula.batch_shapes(arguments), shape_of(where))
-    return _for_batch(program, structure, types, shapes, jax.config.jax_enable_x64)  # pyright: ignore[reportAttributeAccessIssue]
+    key = program, structure, types, jax.config.jax_enable_x64  # pyright: ignore[reportAttributeAccessIssue]
+    if not (slot := _remembered(key)):
+        slot.append(_for_inputs(inputs, *key))
+    return slot[0]
 
 
 @functools.lru_cache(maxsize=256)
-def _for_batch(
-    program: Program, structure: Any, types: tuple[Type, ...], shapes: tuple[Shape, ...], x64: bool
+def _remembered(_key: Hashable) -> list[OneCase | None]:
+    """A place for the answer, which keeps none of the inputs alive."""
+    return []
+
+
+def _for_inputs(
+    inputs: Inputs, program: Program, structure: Any, types: tuple[Type, ...], x64: bool
 ) -> OneCase | None:
-    options, arguments, where = structure.children()
-    trees = zip((options, *arguments.children(), where), ((), *shapes), strict=True)
-    batches = [shape for tree, shape in trees for _ in range(tree.num_leaves)]
-    events = tuple(
-        (shape[len(own) :], *rest) for (shape, *rest), own in zip(types, batches, strict=True)
-    )
-    batch = jnp.broadcast_shapes(*shapes)
-    for (event, *_), own in list(zip(events, batches, strict=True))[options.num_leaves :]:
-        if math.prod(event) > _LARGEST_REPEATED and 4 * math.prod(own) <= math.prod(batch):
-            return None
+    option_arrays, (first, *_), _ = inputs
+    batches = program.formula.leaf_batches(inputs)
+    pairs = list(zip(types, batches, strict=True))
+    events = tuple((shape[len(own) :], *rest) for (shape, *rest), own in pairs)
+    batch = jnp.broadcast_shapes(*batches)
+    if getattr(first, "is_prepared_once", True) and any(
+        math.prod(event) > LARGEST_REPEATED and 4 * math.prod(own) <= math.prod(batch)
+        for (event, *_), own in list(zip(events, batches, strict=True))[len(option_arrays) :]
+    ):
+        return None
     case, results = _traced(program, structure, events, x64)
-    return OneCase(case, batches, batch, results)
+    shared = [own != batch and math.prod(own) == 1 for own in batches]
+    return OneCase(case, shared, batch, results)
 
 
 @functools.lru_cache(maxsize=256)

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from ..forecasts import Data
-from ..kernels import is_likely_for_cpu, lanes
+from ..kernels import lanes
 from ._formula import Arguments, Program
 from ._one_case import one_case
 from ._rules import under_the_rules
@@ -24,10 +24,12 @@ def run(
     """The formula's result: by the lane compiler where that suits, and else by XLA."""
     tree = option_arrays, *jax.tree.map(jnp.asarray, (arguments, where))  # for `jax.disable_jit`
     leaves, structure = jax.tree.flatten(tree)
-    if lanes.is_available() and is_likely_for_cpu() and all(map(_is_whole, leaves)):
+    if lanes.is_available() and all(map(_is_whole, leaves)):
         types = tuple((own.shape, own.dtype, own.weak_type) for own in map(jax.typeof, leaves))
         if found := one_case(program, tree, structure, types):
             over = lanes.OverCases(found.case, found.batch, rows_first)
+            own = zip(leaves, found.shared, found.case.inputs, strict=True)
+            leaves = [a.reshape(t.shape) if is_shared else a for a, is_shared, t in own]
             if over.kernel(leaves):
                 return found.results.unflatten(over(*leaves))
     return under_the_rules(program, *tree)

@@ -38,7 +38,9 @@ class Family(Forecast):
     """
 
     may_lose_nan: ClassVar = True
-    has_long_formulas: ClassVar = True
+    is_prepared_once: ClassVar = False
+    has_long_formulas: ClassVar[bool] = True
+    """Whether they are slow to compile, and so cut a long batch into parts themselves."""
     shown_as: ClassVar = "Normal"
 
     def cdf(self, x: Data) -> Data:

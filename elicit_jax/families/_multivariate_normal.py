@@ -4,6 +4,7 @@ import math
 from typing import Any, Self
 
 import jax
+import jax.core
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
@@ -51,6 +52,10 @@ def _from_free(free: Array) -> Matrix:
     return einsum("...ik,...jk->...ij", factor, factor)
 
 
+def _is_on_one_device(data: Data) -> bool:
+    return not isinstance(data, jax.core.Tracer) and jax.typeof(data).sharding.mesh.empty
+
+
 class MultivariateNormal(Forecast):
     """Normal forecasts of a vector. Outcomes have shape `[*batch, d]`.
 
@@ -62,6 +67,10 @@ class MultivariateNormal(Forecast):
 
     loc: Data = parameter(REAL)
     covariance: Data = parameter(Domain("be positive definite", None, 1.0, _to_free, _from_free))
+
+    # The covariance as it was given, if all cases share it. That is a hint for speed alone, and so
+    # no part of the pytree.
+    __slots__ = ("_one_covariance",)
 
     def __init__(self, loc: Data, covariance: Data) -> None:
         loc, covariance = as_data(loc, "loc"), as_data(covariance, "covariance")
@@ -76,6 +85,12 @@ class MultivariateNormal(Forecast):
             )
         common_batch_shape({"loc": loc.shape[:-1], "covariance": covariance.shape[:-2]})
         self.loc = spread_like(loc, covariance[..., 0])
+        if covariance.ndim == 2 and loc.ndim > 1:
+            object.__setattr__(self, "_one_covariance", covariance)
+            if isinstance(loc, jax.Array) and all(map(_is_on_one_device, (loc, covariance))):
+                # JAX would store a copy for each case. NumPy's broadcast is a view.
+                self.covariance = np.broadcast_to(covariance, loc.shape[:-1] + covariance.shape)
+                return
         self.covariance = spread_like(covariance, loc[..., None])
 
     @classmethod
@@ -123,6 +138,11 @@ class MultivariateNormal(Forecast):
             Requirement("covariance", "be symmetric", is_skew, matrix),
             Requirement("covariance", "be positive definite", is_singular, matrix, gives_nan=True),
         ]
+
+    def narrowed(self) -> Self:
+        if (one := getattr(self, "_one_covariance", None)) is None:
+            return self
+        return rebuilt(self, covariance=one[(None,) * len(self.batch_shape)])
 
     def placeholder(self) -> Self:
         return rebuilt(self, loc=jnp.zeros_like(self.loc), covariance=self._identity())

@@ -57,8 +57,8 @@ class Forecast(Labelled):
 
     may_lose_nan: ClassVar[bool] = False
     """Whether its formulas choose among branches, and so need not pass on a missing parameter."""
-    has_long_formulas: ClassVar[bool] = False
-    """Whether they are slow to compile, and so cut a long batch into parts themselves."""
+    is_prepared_once: ClassVar[bool] = True
+    """Whether its formulas for a batch sort or normalise it once for all outcomes that share it."""
     shown_as: ClassVar[str | None] = None
     """The one forecast that stands for this kind in a message, if there are too many to list."""
 
@@ -88,6 +88,10 @@ class Forecast(Labelled):
     def snapped(self, outcome: Array) -> Array:
         """Move an outcome onto a bound if the two are equal in float32. For mixed precisions."""
         return outcome
+
+    def narrowed(self) -> Self:
+        """For the formulas alone: with batch axes of length 1 in an array that all cases share."""
+        return self
 
     def placeholder(self) -> Self:
         """A valid forecast of the same shape, to stand in for masked cases."""

@@ -10,7 +10,7 @@ from jaxtyping import Array, Float, Int
 
 from ._plain import slope_from_ranks
 from ._row_kernel import Form, on_flat_rows
-from ._threads import THREADS, in_threads
+from ._threads import in_threads
 
 Rows = Float[np.ndarray, "n m"]
 PerRow = Float[np.ndarray, " n"]
@@ -26,15 +26,12 @@ def _tile_rows(m: int) -> int:
 def _fill_tiles(fill: Callable[..., None], m: int, *arrays: np.ndarray) -> None:
     """Call `fill` on each tile of rows of the arrays, on all cores. NumPy releases the GIL."""
     rows = _tile_rows(m)
-    starts = range(0, len(arrays[0]), rows)
-    remaining = iter(starts)
 
-    def work() -> None:
+    def fill_tile(start: int) -> None:
         with np.errstate(all="ignore"):
-            for start in remaining:
-                fill(*[a[start : start + rows] for a in arrays])
+            fill(*[a[start : start + rows] for a in arrays])
 
-    in_threads(work, min(THREADS, len(starts)))
+    in_threads(fill_tile, range(0, len(arrays[0]), rows))
 
 
 def _as_form(fill: Callable[..., None], *outputs_like: int) -> Form:

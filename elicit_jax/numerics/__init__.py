@@ -12,8 +12,8 @@ from ._derivatives import ramp as ramp
 from ._derivatives import tangent_only as tangent_only
 from ._indicators import differs as differs
 from ._indicators import exceeds as exceeds
-from ._isolation import ALIGNMENT as ALIGNMENT
 from ._isolation import aligned_copy as aligned_copy
+from ._isolation import aligned_empty as aligned_empty
 from ._isolation import call_isolated as call_isolated
 from ._isolation import private_copy as private_copy
 from ._long_run import bartlett_weights as bartlett_weights

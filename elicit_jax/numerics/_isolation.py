@@ -7,6 +7,7 @@ float32 once it had been traced in float64, and the other way round. So no progr
 original.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -14,9 +15,7 @@ import jax
 import jax.core
 import numpy as np
 
-ALIGNMENT = 64
-"""JAX reads an array in place if it starts at a multiple of this many bytes."""
-
+_ALIGNMENT = 64  # JAX reads an array in place if it starts at a multiple of this many bytes
 _WORTH_ALIGNING = 1 << 16  # bytes
 
 
@@ -31,12 +30,16 @@ def private_copy(leaf: Any) -> Any:
 def aligned_copy(array: Any, dtype: Any) -> np.ndarray:
     """A copy that JAX need not copy again."""
     array = np.asarray(array)
-    if (size := array.size * dtype.itemsize) < _WORTH_ALIGNING:
+    if array.size * dtype.itemsize < _WORTH_ALIGNING:
         return np.array(array, dtype)
-    memory = np.empty(size + ALIGNMENT, np.uint8)
-    copy = np.ndarray(array.shape, dtype, memory.data, -memory.ctypes.data % ALIGNMENT)
+    copy = aligned_empty(array.shape, dtype)
     copy[...] = array
     return copy
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    memory = np.empty(math.prod(shape) * dtype.itemsize + _ALIGNMENT, np.uint8)
+    return np.ndarray(shape, dtype, memory.data, -memory.ctypes.data % _ALIGNMENT)
 
 
 def call_isolated(function: Callable[..., Any], *arguments: Any) -> Any:

@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 
 import jax
 
-from .._placement import is_xla_only
+from .._placement import is_likely_for_cpu, is_xla_only
 from ._code import INDEX, Code
 
 _FLUSHING = {"x86_64": 0x8040, "aarch64": 1 << 24}  # the bits that take subnormal numbers as 0
 _ARCHITECTURE = {"arm64": "aarch64"}.get(platform.machine(), platform.machine())
+_IS_KNOWN_SYSTEM = _ARCHITECTURE in _FLUSHING and sys.platform in ("linux", "darwin")
 
 
 class Processor(NamedTuple):
@@ -31,8 +32,9 @@ class Processor(NamedTuple):
 
 
 def is_available() -> bool:
-    is_known = _ARCHITECTURE in _FLUSHING and sys.platform in ("linux", "darwin")
-    return is_known and not is_xla_only() and not jax.config.jax_disable_jit  # pyright: ignore[reportAttributeAccessIssue]
+    """Whether to trace formulas for the compiler. Lowering has the last word."""
+    is_off = is_xla_only() or jax.config.jax_disable_jit  # pyright: ignore[reportAttributeAccessIssue]
+    return _IS_KNOWN_SYSTEM and not is_off and is_likely_for_cpu()
 
 
 @functools.cache

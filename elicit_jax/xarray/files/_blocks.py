@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
-from ...batch import evaluate, slabs
+from ...batch import evaluate
+from ...contract import slabs
 from ...forecasts import Ensemble, Quantiles
 from ...forecasts.marked_missing import Missing
 from ...scores import crps, wis
