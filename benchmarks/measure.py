@@ -20,6 +20,7 @@ from .timing import Timing, timed
 from .workload import CALLS, Call, Workload
 
 _SMALL_LENGTH = 100
+_EVEN = 16  # a length that fills whole vectors
 _GPU_LENGTHS = 16  # times those of a CPU
 
 
@@ -39,21 +40,31 @@ def measure_workload(workload: Workload, plan: Plan) -> Iterator[Row]:
     usual = workload.length * plan.scale * (1 if on_cpu else _GPU_LENGTHS)
     lengths = {False: usual, True: min(usual, _SMALL_LENGTH)}
     lengths = {small: max(2, round(n * rng.uniform(0.8, 1.2))) for small, n in lengths.items()}
-    draw = functools.cache(lambda small: workload.draw(rng, lengths[small]))
+    odd, even = lengths[False] | 1, lengths[False] // _EVEN * _EVEN
+    draw = functools.cache(lambda n: workload.draw(rng, n))
 
     @functools.cache
-    def arrays(small: bool, float64: bool, on_host: bool) -> Sequence[Any]:
-        host = [_widened(a) if float64 else a for a in draw(small)]
+    def arrays(n: int, float64: bool, on_host: bool) -> Sequence[Any]:
+        host = [_widened(a) if float64 else a for a in draw(n)]
         return host if on_host else jax.block_until_ready(jax.device_put(host))
 
     @functools.cache
     def floor_ms(float64: bool) -> float:
-        return timed(_read, *arrays(False, float64, False)).best_ms
+        return timed(_read, *arrays(odd, float64, False)).best_ms
 
     @functools.cache
     def of_peer(peer: Peer, call: Call) -> Timing | str:
-        given = arrays(call.small, call.float64, call.interface == "numpy")
-        return _attempt(_at_its_best(peer, call.interface), given)
+        function, on_host = _at_its_best(peer, call.interface), call.interface == "numpy"
+        found = _attempt(function, arrays(length_of(call), call.float64, on_host))
+        if isinstance(found, str) or call.small or not (peer.traced and even and on_cpu):
+            return found
+        # XLA vectorises some formulas only at an even length. The peer counts at its faster one.
+        other = _attempt(function, arrays(even, call.float64, on_host))
+        best = found.best_ms if isinstance(other, str) else other.best_ms * odd / even
+        return dataclasses.replace(found, best_ms=min(found.best_ms, best))
+
+    def length_of(call: Call) -> int:
+        return lengths[True] if call.small else odd
 
     for name in plan.calls:
         call = CALLS[name]
@@ -61,7 +72,7 @@ def measure_workload(workload: Workload, plan: Plan) -> Iterator[Row]:
             continue
         jax.clear_caches()  # so that each first call compiles
         with jax.enable_x64(call.float64):
-            given = arrays(call.small, call.float64, call.interface == "numpy")
+            given = arrays(length_of(call), call.float64, call.interface == "numpy")
             ours = timed(_through(call.interface, workload.ours), *given)
             rivals = {
                 peer.name: of_peer(peer, call._replace(interface=interface))

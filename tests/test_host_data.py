@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import elicit_jax as ej
-from elicit_jax.contract import _in_chunks, _in_place, _one_case, _traced
+from elicit_jax.contract import _call, _in_chunks, _in_place, _one_case, _traced
 
 
 @pytest.mark.parametrize(
@@ -212,3 +212,31 @@ with jax.checking_leaks():
     print(jax.jit(first_use)(0.0))
 """
     assert float(subprocess.check_output([sys.executable, "-c", code])) == pytest.approx(0.25)
+
+
+def test_a_repeated_small_call_reads_its_own_data_and_checks_it(monkeypatch):
+    rng = np.random.default_rng(0)
+
+    def layouts():
+        x = rng.normal(size=(12, 10))
+        shared = np.broadcast_to(x[0, :5], (6, 5))
+        return x[:6, :5].copy(), x[:6, :5], x[:5, :6].T, x[::2, ::2], x[6:0:-1, :5], shared
+
+    for _ in range(3):
+        for members in layouts():
+            for outcome in (rng.normal(size=6), rng.normal(), np.float64(rng.normal())):
+                for estimator, pairs in (("ecdf", 25), ("fair", 20)):
+                    spread = abs(members[..., None] - members[:, None]).sum((1, 2)) / pairs
+                    expected = abs(members.T - outcome).mean(0) - spread / 2
+                    found = ej.crps(ej.Ensemble(members), outcome, estimator=estimator)
+                    assert_allclose(found, expected, atol=1e-14)
+
+    assert_allclose(ej.log_score(ej.Exponential(1.0), 2.0), 2.0)
+    with pytest.raises(ValueError, match="rate"):
+        ej.log_score(ej.Exponential(-1.0), 2.0)
+    assert np.isnan(ej.log_score(ej.Exponential(1.0), np.nan))
+    with monkeypatch.context() as patch:
+        patch.setattr(_call, "_dispatch", None)  # the long way
+        found = ej.log_score(ej.Exponential(1.0), 3.0)
+    assert (type(found), found) == (np.float64, 3.0)
+    assert isinstance(jax.jit(lambda: ej.log_score(ej.Exponential(1.0), 3.0) * 1)(), jax.Array)

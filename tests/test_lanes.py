@@ -46,7 +46,8 @@ def in_lanes(function, *arrays, processor=None, empty=np.empty):
     layouts = [own.layout for own in placed] + ["packed"] * len(case.outputs)
     kernel = _kernel.Kernel(_graph.graph_of(case.jaxpr), layouts, processor)
     results = [empty((len(arrays[0]), *own.shape), own.dtype) for own in case.outputs]
-    lanes.call(kernel, placed, results)
+    given, _, strides = zip(*placed, strict=True)
+    lanes.call(kernel, given, strides, results, len(arrays[0]))
     return results
 
 

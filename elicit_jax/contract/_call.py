@@ -25,6 +25,7 @@ from ..forecasts import (
 from ..numerics import Shape, private_copy
 from ._formula import Arguments, Formula, Program
 from ._host import run_on_host
+from ._repeats import PLAIN, remember, repeated
 from ._stand_ins import may_hold_code, with_current_code
 from ._traced import run
 
@@ -34,9 +35,13 @@ with jax.core.eval_context():
     _OUTSIDE_TRANSFORMS = type(find_top_trace(()))
 
 
+def _is_outside_transforms() -> bool:
+    return isinstance(find_top_trace(()), _OUTSIDE_TRANSFORMS)
+
+
 def is_host_call(inputs: Any) -> bool:
     """Whether a call holds no JAX array and is outside every transform."""
-    return isinstance(find_top_trace(()), _OUTSIDE_TRANSFORMS) and not any(
+    return _is_outside_transforms() and not any(
         type(leaf) not in _HOST_TYPES and isinstance(leaf, jax.Array)
         for leaf in jax.tree.leaves(inputs)
     )
@@ -72,6 +77,10 @@ def _concrete_kinds(kind: type[Forecast]) -> list[str]:
 
 def score_cases(formula: Formula, forecast: Any, outcome: Any, where: Any, *options: Any) -> Any:
     """Apply a score's formula under the rules. Options are static, apart from arrays in them."""
+    is_plain = type(outcome) in PLAIN and _is_outside_transforms()
+    scores = repeated(formula, options, ((forecast, outcome), where)) if is_plain else None
+    if scores is not None:
+        return scores
     check_pairing(formula, forecast, outcome)
     check_cases(forecast, outcome, where=where)
     outcome = as_data(outcome, "outcome")
@@ -82,7 +91,10 @@ def score_cases(formula: Formula, forecast: Any, outcome: Any, where: Any, *opti
     if where is not None:
         where = as_mask(where)
         shapes["where"] = where.shape
-    return _dispatch(formula, options, (forecast, outcome), where, common_batch_shape(shapes))
+    scores = _dispatch(formula, options, (forecast, outcome), where, common_batch_shape(shapes))
+    if is_plain:
+        remember(formula, options, ((forecast, outcome), where))
+    return scores
 
 
 def apply_to_vectors(formula: Formula, vectors: dict[str, Any], *options: Any) -> Any:

@@ -51,7 +51,10 @@ class Formula:
         return [()] * len(option_arrays) + own
 
     def narrowed(self, arguments: Arguments) -> Arguments:
-        return (arguments[0].narrowed(), arguments[1]) if self.accepts else arguments
+        if not self.accepts:
+            return arguments
+        forecast, outcome = arguments
+        return type(forecast).narrowed(forecast), outcome  # equinox takes 20 µs to bind a method
 
 
 class Skeleton(NamedTuple):

@@ -2,13 +2,14 @@
 
 import itertools
 import math
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from ..forecasts import Shape
-from ..kernels import THREADS, in_threads, lanes
+from ..kernels import THREADS, in_threads, lanes, on_cpu
 from ._formula import Inputs, Program
 from ._one_case import OneCase, one_case
 from ._slabs import Slab, extent, slabs
@@ -20,8 +21,16 @@ _FEWEST_CHUNKS, _MOST_CHUNKS = 8, 512
 _COPIED_BYTES = 1 << 20  # of a slab that cannot be read in place, so that it stays in the cache
 
 
-def score_in_place(program: Program, inputs: Inputs) -> Any:
-    """The scores, or `None` if they are left to XLA."""
+class _Plan(NamedTuple):
+    found: OneCase
+    kernel: lanes.Kernel
+    whole: list[np.ndarray]
+    placed: list[Any]
+    most: int
+    """The cases in one job."""
+
+
+def _plan(program: Program, inputs: Inputs) -> _Plan | None:
     if not lanes.is_available():
         return None
     leaves, structure = jax.tree.flatten(inputs)
@@ -30,17 +39,51 @@ def score_in_place(program: Program, inputs: Inputs) -> Any:
         (a.shape, a.dtype, type(x) in (float, int)) for a, x in zip(arrays, leaves, strict=True)
     ]
     found = one_case(program, inputs, structure, tuple(types))
-    if not found or not (n := math.prod(batch := found.batch)):
+    if not found or not (n := math.prod(found.batch)):
         return None
     whole, placed = _placed(found, arrays)
     layouts: list[lanes.Layout] = [own.layout if own else "packed" for own in placed]
     layouts.extend("packed" for _ in found.case.outputs)
     if not (kernel := found.case.kernel(tuple(layouts), n)):
         return None
-
-    outputs = [np.empty((n, *own.shape), own.dtype) for own in found.case.outputs]
     chunks = -(-n // (kernel.chunk * THREADS * _JOBS_PER_THREAD))
     most = kernel.chunk * min(max(chunks, _FEWEST_CHUNKS), _MOST_CHUNKS)
+    return _Plan(found, kernel, whole, placed, most)
+
+
+def direct_call(
+    program: Program, inputs: Inputs, arrays: list[np.ndarray]
+) -> Callable[[list[np.ndarray]], Any] | None:
+    """For a call that is one job: from arrays laid out as its leaves, results and their tree."""
+    if program.formula.narrowed(inputs[1])[0] is not inputs[1][0]:
+        return None
+    with on_cpu():
+        plan = _plan(program, inputs)
+    if not (plan and all(plan.placed) and math.prod(plan.found.batch) <= plan.most):
+        return None
+    for own, array in zip(plan.placed, arrays, strict=True):
+        if array.size > 1 and own.array.ctypes.data != array.ctypes.data:  # it needs a copy
+            return None
+    kernel, found, strides = plan.kernel, plan.found, [own.stride for own in plan.placed]
+    types = [(found.batch + own.shape, own.dtype) for own in found.case.outputs]
+    n, structure = math.prod(found.batch), found.results
+
+    def call(arrays: list[np.ndarray]) -> tuple[list[Any], Any]:
+        outputs = list(itertools.starmap(np.empty, types))
+        lanes.call(kernel, arrays, strides, outputs, n)
+        return outputs if found.batch else [out[()] for out in outputs], structure
+
+    return call
+
+
+def score_in_place(program: Program, inputs: Inputs) -> Any:
+    """The scores, or `None` if they are left to XLA."""
+    if not (plan := _plan(program, inputs)):
+        return None
+    found, kernel, whole, placed, most = plan
+    n = math.prod(batch := found.batch)
+    outputs = [np.empty((n, *own.shape), own.dtype) for own in found.case.outputs]
+    shape = (n,) if all(placed) else batch
 
     def score(slab: Slab) -> None:
         start = int(np.ravel_multi_index([cut.start for cut in slab], shape))
@@ -49,16 +92,13 @@ def score_in_place(program: Program, inputs: Inputs) -> Any:
             own.cut(start, stop) if own else lanes.Placed(np.ascontiguousarray(a[slab]), "packed")
             for own, a in zip(placed, whole, strict=True)
         ]
-        lanes.call(kernel, parts, [out[start:stop] for out in outputs])
+        arrays, _, strides = zip(*parts, strict=True)
+        lanes.call(kernel, arrays, strides, [out[start:stop] for out in outputs], stop - start)
 
-    if all(placed) and n <= most:
-        lanes.call(kernel, placed, outputs)
-    else:
-        shape = (n,) if all(placed) else batch
-        copied = sum(a.nbytes for a, own in zip(whole, placed, strict=True) if not own) / n
-        most = min(most, max(kernel.lanes, int(_COPIED_BYTES / copied))) if copied else most
-        _ = kernel.loaded  # now, or each thread would compile it
-        in_threads(score, slabs(shape, most))
+    if copied := sum(a.nbytes for a, own in zip(whole, placed, strict=True) if not own) / n:
+        most = min(most, max(kernel.lanes, int(_COPIED_BYTES / copied)))
+    _ = kernel.loaded  # now, or each thread would compile it
+    in_threads(score, slabs(shape, most))
     return found.results.unflatten([out.reshape(batch + out.shape[1:]) for out in outputs])
 
 

@@ -44,13 +44,7 @@ class Quantiles(Forecast):
                 f"got shapes {levels.shape} and {shape_of(self.values)}."
             )
         self.levels = tuple(levels.tolist())
-        for index, level in enumerate(self.levels):
-            if not 0 <= level <= 1:
-                raise ValueError(f"`levels` must lie in [0, 1], got {level} at index {index}.")
-        for low, high in itertools.pairwise(sorted(self.levels)):
-            # Far out in a tail, levels as close as 1e-7 and 1e-8 are still distinct.
-            if high - low <= min(_LEVEL_TOLERANCE, 1e-4 * min(low, 1 - high)):
-                raise ValueError(f"`levels` must be distinct, but the level {low} is repeated.")
+        _check_levels(self.levels)
         check_level_order(values, self.levels, "values")
 
     @classmethod
@@ -74,8 +68,20 @@ class Quantiles(Forecast):
     @property
     def is_symmetric(self) -> bool:
         """Whether the levels pair up into central intervals, with or without a median."""
-        ordered = np.sort(self.levels)
-        return bool(np.all(np.abs(ordered + ordered[::-1] - 1) <= _LEVEL_TOLERANCE))
+        ordered = sorted(self.levels)
+        pairs = zip(ordered, reversed(ordered), strict=True)
+        return all(abs(low + high - 1) <= _LEVEL_TOLERANCE for low, high in pairs)
+
+
+@functools.lru_cache(maxsize=64)
+def _check_levels(levels: tuple[float, ...]) -> None:
+    for index, level in enumerate(levels):
+        if not 0 <= level <= 1:
+            raise ValueError(f"`levels` must lie in [0, 1], got {level} at index {index}.")
+    for low, high in itertools.pairwise(sorted(levels)):
+        # Far out in a tail, levels as close as 1e-7 and 1e-8 are still distinct.
+        if high - low <= min(_LEVEL_TOLERANCE, 1e-4 * min(low, 1 - high)):
+            raise ValueError(f"`levels` must be distinct, but the level {low} is repeated.")
 
 
 def check_level_order(values: Any, levels: tuple[float, ...], name: str) -> None:

@@ -2,6 +2,7 @@
 
 from ._blocks import Layout as Layout
 from ._case import Case as Case
+from ._kernel import Kernel as Kernel
 from ._machine import is_available as is_available
 from ._numpy import Placed as Placed
 from ._numpy import call as call

@@ -1,6 +1,6 @@
 """Calling a kernel on NumPy arrays in place. It uses none of XLA, so it works after a fork."""
 
-import ctypes
+import struct
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -41,13 +41,19 @@ class Placed(NamedTuple):
         return self if self.layout == "shared" else self._replace(array=self.array[start:stop])
 
 
-def call(kernel: Kernel, arguments: Sequence[Placed], results: Sequence[np.ndarray]) -> None:
+def call(
+    kernel: Kernel,
+    arguments: Sequence[np.ndarray],
+    strides: Sequence[int],
+    results: Sequence[np.ndarray],
+    cases: int,
+) -> None:
     """Fill the results, which are in C order and have at least one case. It releases the GIL."""
     table = []
-    for array, _, stride in arguments:
-        table += array.ctypes.data, stride
+    for argument, stride in zip(arguments, strides, strict=True):
+        table += argument.ctypes.data, stride
     for result in results:
         table += result.ctypes.data, 0
     scratch = np.empty(kernel.scratch_bytes + 64, np.uint8)
     aligned = (scratch.ctypes.data + 63) // 64 * 64
-    kernel.function((ctypes.c_int64 * len(table))(*table), 0, len(results[0]), aligned)
+    kernel.function(struct.pack(f"{len(table)}q", *table), 0, cases, aligned)
