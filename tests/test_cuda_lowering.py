@@ -12,10 +12,11 @@ import pytest
 from jax._src.lib import gpu_triton
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from numpy.testing import assert_allclose
+from scipy import stats
 from test_rules import COLLECTIVES, every_pair, with_gradient
 
 import elicit_jax as ej
-from elicit_jax.kernels import _crps, _plain, _row_kernel, _triton
+from elicit_jax.kernels import _crps, _placement, _plain, _row_kernel, _triton
 
 triton = pytest.importorskip("triton", reason="Triton is built for Linux only")
 
@@ -176,3 +177,20 @@ def test_under_auto_axes_a_kernel_gets_one_devices_cases(
     assert seen[-1] == on_one_device
     assert not COLLECTIVES.search(program.as_text())
     assert_allclose(program(sharded), gradient(score)(members), atol=1e-6)
+
+
+def test_sums_over_counts_are_tested_only_now_and_then(monkeypatch):
+    monkeypatch.setattr(_placement, "is_likely_for_cpu", lambda: False)
+    monkeypatch.setenv(_placement.SWITCH, "1")
+    law, counts = stats.hypergeom(700, 300, 200), np.arange(201)
+    outcome = np.array([60.0, 85.0, 99.0])
+    expected = ((law.cdf(counts) - (counts >= outcome[:, None])) ** 2).sum(1)
+
+    def score(y):
+        return ej.crps(ej.Hypergeometric(300.0, 400.0, 200.0), y)
+
+    jax.clear_caches()
+    with jax.enable_x64(True):
+        assert "dense<32>" in lowered(score, (3,), "d")
+        assert_allclose(jax.jit(score)(outcome), expected, rtol=1e-11)
+    jax.clear_caches()

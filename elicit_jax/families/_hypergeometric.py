@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from ..forecasts import COUNT, Data, Requirement, parameter
+from ..kernels import repeat_while
 from ..numerics import Batch
 from ..numerics.special import both_log_tails
 from ._binomial import log_binomial_mass
@@ -74,5 +75,5 @@ class Hypergeometric(Counts):
             return j + jnp.where(is_lower, -1, 1), term, total + term
 
         ones = jnp.ones_like(first)
-        *_, total = jax.lax.while_loop(lambda s: (s[1] > 0).any(), add, (first, ones, ones))
+        *_, total = repeat_while(lambda s: (s[1] > 0).any(), add, (first, ones, ones))
         return both_log_tails(self._log_mass(first) + jnp.log(total), is_lower)

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from ..kernels import is_likely_for_cpu, on_chosen_cases
+from ..kernels import is_likely_for_cpu, on_chosen_cases, repeat_while
 from ..numerics import Batch
 from ..numerics.special import clamp, double_exponential_rule, exp_or_zero, log_add, panel_nodes
 from ._density_nodes import density_nodes, nodes_of_rank
@@ -128,7 +128,7 @@ def _over_atoms(family: "Family", bulk: Points, add: Callable[..., Any], start: 
         keep = functools.partial(jnp.where, is_open(x, following))
         return count + 1, *jax.tree.map(keep, moved, loop[1:])
 
-    _, x, _, state = jax.lax.while_loop(
+    _, x, _, state = repeat_while(
         lambda loop: (loop[0] < MOST_ATOMS) & is_open(*loop[1:3]).any(),
         step,
         (0, first, family._next_atom(first), start),

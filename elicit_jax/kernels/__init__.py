@@ -9,6 +9,7 @@ from ._casewise import casewise as casewise
 from ._casewise import inside_casewise as inside_casewise
 from ._chosen_cases import on_chosen_cases as on_chosen_cases
 from ._crps import ensemble_crps as ensemble_crps
+from ._loops import repeat_while as repeat_while
 from ._meshless import no_mesh as no_mesh
 from ._meshless import without_mesh as without_mesh
 from ._pairs import energy as energy
