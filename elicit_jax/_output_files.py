@@ -30,7 +30,7 @@ def unfit_as_output(path: Path, suffixes: Sequence[str], inputs: Iterable[Path] 
         return "cannot be written: name a plain file in a folder that exists."
     inputs = list(inputs)
     if old:
-        inputs += _links_in(inputs)
+        inputs += _entries_in(inputs, only_links=old.st_nlink == 1)
     # By identity: where letter case does not count, two spellings are one file.
     places = {_identity(own) for own in (path, *path.parents)} - {None}
     if places.intersection(map(_identity, inputs)):
@@ -55,8 +55,12 @@ def _identity(path: Path) -> tuple[int, int] | None:
     return status.st_dev, status.st_ino
 
 
-def _links_in(folders: list[Path]) -> Iterator[Path]:
-    """At any depth, and also in the folders that they lead to."""
+def _entries_in(folders: list[Path], only_links: bool) -> Iterator[Path]:
+    """At any depth, and also in the folders that symbolic links lead to.
+
+    Unless a file has hard links, only a symbolic one can be another name for it. Passing over the
+    rest saves a system call for each chunk of a Zarr store.
+    """
     left, seen = list(folders), set()
     while left:
         folder = left.pop()
@@ -65,7 +69,7 @@ def _links_in(folders: list[Path]) -> Iterator[Path]:
         seen.add(identity)
         with contextlib.suppress(OSError), os.scandir(folder) as entries:
             for entry in entries:
-                if entry.is_symlink():
+                if entry.is_symlink() or not only_links:
                     yield Path(entry)
                 if entry.is_symlink() or entry.is_dir():
                     left.append(Path(entry))

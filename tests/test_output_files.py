@@ -153,3 +153,19 @@ with written_whole(pathlib.Path({str(out)!r})) as temporary:
 """
     assert subprocess.run([sys.executable, "-c", script]).returncode == -getattr(signal, name)
     assert (list(tmp_path.iterdir()), out.read_text()) == ([out], "kept")
+
+
+def test_a_hard_link_to_a_file_of_the_hub_is_an_input(tmp_path):
+    hub = median_hub(tmp_path)
+    (out := tmp_path / "scores.csv").hardlink_to(hub / SUBMISSION)
+    assert "among the input" in refusal(hub, "--out", out)
+    (other := tmp_path / "other.csv").hardlink_to(write(tmp_path / "unread.csv", ""))
+    board(hub, "--out", other)
+    assert pl.read_csv(other)["absolute_error"].to_list() == [1, 1, 2, 2]
+
+
+def test_the_scores_and_the_page_do_not_share_a_file(tmp_path):
+    out, page = tmp_path / "scores.csv", tmp_path / "page.html"
+    page.symlink_to(out)
+    assert "both lead to" in refusal(median_hub(tmp_path), "--out", out, "--report", page)
+    assert not out.exists()

@@ -1,6 +1,7 @@
 """`elicit score`: its options, and the leaderboard of a hub or table."""
 
 import functools
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -54,6 +55,8 @@ def score(
             fail("a gridded forecast takes one --truth. Merge the files, or score each alone.")
         return score_gridded(path, {**reading, "truth": truth}, grid, by or [], out, form)
     grid.refuse_for_tables()
+    if out and report and os.path.realpath(out) == os.path.realpath(report):
+        fail(f"--out and --report both lead to {os.path.realpath(out)}. Give each its own file.")
     page = None
     try:
         inputs = tables.inputs_of(path, tables.Options(**reading))
