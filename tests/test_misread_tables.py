@@ -283,3 +283,30 @@ def test_an_exact_forecast_leaves_its_rivals_in_order():
     assert found["model"].to_list() == next(panels(scored)).models == list(errors)
     assert found["relative_squared_error"].to_list() == pytest.approx([0, 1 / 4, 4])
     assert found["scaled_relative_squared_error"].to_list() == pytest.approx([0, 1 / 16, 1])
+
+
+def test_what_cannot_be_reached_is_not_taken_to_be_absent(tmp_path):
+    hub = median_hub(tmp_path)
+    (hub / "model-output/c").symlink_to("c")
+    result = elicit("score", hub)
+    assert result.exit_code == 1
+    assert "Skipped model-output/c: cannot be read" in result.stderr
+    (hub / "target-data").rename(tmp_path / "moved")
+    (hub / "target-data").symlink_to("target-data")
+    assert "target-data: cannot be read" in refusal(hub)
+    (hub / "hub-config/admin.json").symlink_to("admin.json")
+    assert "admin.json: cannot be read" in refusal(hub)
+
+
+def test_a_partition_that_is_a_link_is_read(tmp_path):
+    hub, series = median_hub(tmp_path), tmp_path / "series"
+    old, new = series / f"as_of={WEEKS[2]}", tmp_path / "new"
+    for folder, outcome in ((old, 0), (new, 10)):
+        folder.mkdir(parents=True)
+        rows = pl.DataFrame({"reference_date": WEEKS[:2], "observation": outcome})
+        rows.write_parquet(folder / "0.parquet")
+    (series / f"as_of={WEEKS[3]}").symlink_to(new)
+    (old / "circle").symlink_to(series)
+    assert [row["absolute_error"] for row in board(hub, "--truth", series)] == [1, 2]
+    new.rename(tmp_path / "gone")
+    assert "series: cannot be read" in refusal(hub, "--truth", series)

@@ -98,8 +98,10 @@ def _instance(found: Any, target: str) -> Any:
 
 
 def _load(file: Path, name: str) -> Callable[..., Any]:
-    if not file.is_file():
-        raise CheckError(f"{file}: there is no such file.")
+    try:
+        file.open("rb").close()  # `is_file` would hide a cause such as a lack of permission
+    except FileNotFoundError, IsADirectoryError:
+        raise CheckError(f"{file}: there is no such file.") from None
     sys.path.insert(0, str(file.parent))  # as when Python runs the file
     try:
         names = runpy.run_path(str(file))

@@ -44,6 +44,10 @@ def short_name(file: Path | str, source: Path) -> str:
     return path.relative_to(source).as_posix() if source in path.parents else path.name
 
 
+def unreadable(path: Path, error: OSError) -> InputError:
+    return InputError(path, f"cannot be read: {error.strerror or error}.")
+
+
 def error_at(row: dict[str, Any], cause: str) -> InputError:
     return InputError(row[FILE], cause, row[ROW])
 

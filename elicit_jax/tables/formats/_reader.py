@@ -13,7 +13,7 @@ from typing import Any, Self
 
 import polars as pl
 
-from .._errors import InputError
+from .._errors import InputError, unreadable
 from ._csv import SAVE_AS_CSV, read_csv
 from ._frames import read_frame
 from ._table import Landmarks, Table
@@ -102,7 +102,7 @@ class Reader:
                 raise InputError(path, cause)
             return _FORMATS[suffix](path, landmarks, self._files)
         except OSError as error:
-            raise InputError(path, f"cannot be read: {error.strerror or error}.") from error
+            raise unreadable(path, error) from error
         except (EOFError, zlib.error, lzma.LZMAError) as error:
             raise InputError(path, f"cannot be unpacked: {error}.") from error
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:

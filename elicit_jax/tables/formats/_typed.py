@@ -5,9 +5,11 @@ A damaged file can make Polars ask for more memory than there is, which aborts i
 
 import contextlib
 import json
+import stat
 import subprocess
 import sys
 import threading
+from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -47,10 +49,8 @@ class TypedFiles:
     def read_partitions(self, folder: Path) -> pl.DataFrame:
         """The values in folder names stay text. Polars would make location `01` a number."""
         parts = []
-        for path in sorted(folder.rglob("*.parquet")):
-            *folders, name = path.relative_to(folder).parts
-            if name.startswith("."):
-                continue
+        for path in _parquet_files(folder):
+            folders = path.relative_to(folder).parts[:-1]
             pairs = (unquote(part).split("=", 1) for part in folders if "=" in part)
             constants = {k: pl.lit(None if v == _NULL_PARTITION else v) for k, v in pairs}
             parts.append(self.read(path, "scan_parquet").with_columns(**constants))
@@ -65,3 +65,14 @@ class TypedFiles:
             self._child = None
             with contextlib.suppress(BrokenPipeError), child:
                 child.kill()
+
+
+def _parquet_files(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    """`Path.rglob` would pass over a partition that is a link or cannot be listed, in silence."""
+    if (real := folder.resolve()) in above:
+        return
+    for path in sorted(path for path in folder.iterdir() if not path.name.startswith(".")):
+        if stat.S_ISDIR(path.stat().st_mode):
+            yield from _parquet_files(path, (*above, real))
+        elif path.suffix == ".parquet":
+            yield path

@@ -15,7 +15,7 @@ from .._tasks import Tasks
 from ..formats import Landmarks, Reader, Table
 from ._entries import check_entries, gather
 from ._hub_config import read_settings, read_tasks
-from ._hub_files import find_submissions, find_truth, is_outside, public_name
+from ._hub_files import find_submissions, find_truth, is_folder, is_outside, public_name
 from ._hub_rows import read_output_types
 from ._source import Source
 from ._truth_files import read_truth, truth_tables
@@ -29,7 +29,7 @@ _OUTSIDE = (
 
 
 def open_hub(hub: Path, options: Options, reader: Reader) -> Source:
-    if not (hub / "hub-config").is_dir():
+    if not is_folder(hub / "hub-config"):
         raise InputError(hub, f"it has no hub-config/tasks.json. {_way_to_hub(hub)}")
     if unusable := [*options.wide, *(["unit"] if options.unit else [])]:
         raise InputError(f"--{unusable[0]}", f"it is for a single table, and {hub} is a hub.")

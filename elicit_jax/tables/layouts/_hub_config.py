@@ -4,11 +4,12 @@ import graphlib
 import itertools
 import json
 import math
+import os
 from pathlib import Path
 from typing import Any
 
 from .._columns import column_key
-from .._errors import InputError
+from .._errors import InputError, unreadable
 from .._labels import Vocabulary, loosely
 from .._tasks import FORECAST_DATE_IDS, TARGET_IDS, Categories, Ceiling, Joint, Tasks
 
@@ -20,14 +21,14 @@ _ORDERED_TARGET_TYPES = ("ordinal", "date", "discrete", "continuous")
 def read_settings(hub: Path, name: str) -> Json:
     """An optional file of the configuration."""
     path = hub / "hub-config" / name
-    return _read_json(path) if path.exists() else {}
+    return _read_json(path) if os.path.lexists(path) else {}
 
 
 def _read_json(path: Path) -> Json:
     try:
         content = json.loads(path.read_bytes())
     except OSError as error:
-        raise InputError(path, f"cannot be read: {error.strerror}.") from error
+        raise unreadable(path, error) from error
     except (ValueError, RecursionError) as error:
         cause = f"not valid JSON: {getattr(error, 'msg', error)}."
         raise InputError(path, cause, getattr(error, "lineno", None)) from error

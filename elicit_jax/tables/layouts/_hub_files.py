@@ -1,12 +1,13 @@
 """Where a hub keeps its submissions and outcomes, and which of them lie outside it."""
 
 import os
+import stat
 from pathlib import Path
 from typing import NamedTuple
 
 from .._columns import storable
 from .._dates import ISO_DATE
-from .._errors import InputError, short_name
+from .._errors import InputError, short_name, unreadable
 from ..formats import SUFFIXES, format_of
 from ._hub_config import read_settings
 
@@ -16,7 +17,7 @@ class Submissions(NamedTuple):
     strays: list[Path]
     """Files that are neither submissions nor documentation."""
     errors: list[InputError]
-    """Folders that cannot be listed."""
+    """Folders that cannot be reached or listed."""
 
 
 def hub_folders(hub: Path) -> list[Path]:
@@ -27,15 +28,34 @@ def _submissions_folder(hub: Path) -> Path:
     return hub / str(read_settings(hub, "admin.json").get("model_output_dir") or "model-output")
 
 
+def is_folder(path: Path) -> bool:
+    """`Path.is_dir` would also say no to a folder that is there, but cannot be reached."""
+    try:
+        return stat.S_ISDIR(path.stat().st_mode)
+    except FileNotFoundError, NotADirectoryError:
+        return False
+    except OSError as error:
+        raise unreadable(path, error) from error
+
+
+def _listing(folder: Path) -> list[Path]:
+    try:
+        return sorted(path for path in folder.iterdir() if not path.name.startswith("."))
+    except OSError as error:
+        raise unreadable(folder, error) from error
+
+
 def find_submissions(hub: Path) -> Submissions:
     folder = _submissions_folder(hub)
-    if not folder.is_dir():
+    if not is_folder(folder):
         raise InputError(folder, "there is no such folder.")
     found = Submissions({}, [], [])
-    for entry in sorted(folder.iterdir()):
-        if entry.name.startswith("."):
+    for entry in _listing(folder):
+        try:
+            is_model = is_folder(entry)
+        except InputError as error:
+            found.errors.append(error)
             continue
-        is_model = entry.is_dir()
         paths = _files_in(entry, found.errors) if is_model else [entry]
         paths = [path for path in paths if path.stem.lower() not in ("readme", "license")]
         if own := _submissions_among(paths) if is_model else []:
@@ -49,15 +69,15 @@ def find_submissions(hub: Path) -> Submissions:
 def _files_in(folder: Path, errors: list[InputError]) -> list[Path]:
     """At any depth. A link to a folder counts as a file, since it may lead in a circle."""
     try:
-        entries = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
-        are_folders = [not path.is_symlink() and path.is_dir() for path in entries]
-    except OSError as error:
-        errors.append(InputError(folder, f"cannot be read: {error.strerror}."))
+        entries = _listing(folder)
+        are_folders = [not path.is_symlink() and is_folder(path) for path in entries]
+    except InputError as error:
+        errors.append(error)
         return []
     return [
         path
-        for entry, is_folder in zip(entries, are_folders, strict=True)
-        for path in (_files_in(entry, errors) if is_folder else [entry])
+        for entry, is_nested in zip(entries, are_folders, strict=True)
+        for path in (_files_in(entry, errors) if is_nested else [entry])
     ]
 
 
@@ -80,8 +100,8 @@ def find_truth(hub: Path, needs_versions: bool) -> Path:
     """Oracle output has one version of each outcome, so `--as-of` needs the time series."""
     folder = hub / "target-data"
     stems = ["time-series"] if needs_versions else ["oracle-output", "time-series"]
+    paths = _listing(folder) if is_folder(folder) else []
     for stem in stems:
-        paths = sorted(folder.glob("*"))
         names = [stem + suffix for suffix in SUFFIXES]
         found = [path for path in paths if path.name.lower() == stem]
         found += _without_packed_copies([path for path in paths if path.name.lower() in names])
