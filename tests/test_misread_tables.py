@@ -13,6 +13,7 @@ from hubs import WEEKS, board, elicit, median_hub, refusal, write, write_hub
 import elicit_jax as ej
 from elicit_jax.tables import _scoring
 from elicit_jax.tables._panels import panels
+from elicit_jax.tables.layouts import _hub
 
 JOINT = {"sample": {"output_type_id_params": {"compound_taskid_set": ["location"]}}}
 TENS = {"location": "A", "target_end_date": WEEKS, "oracle_value": 10}
@@ -310,3 +311,18 @@ def test_a_partition_that_is_a_link_is_read(tmp_path):
     assert [row["absolute_error"] for row in board(hub, "--truth", series)] == [1, 2]
     new.rename(tmp_path / "gone")
     assert "series: cannot be read" in refusal(hub, "--truth", series)
+
+
+def test_a_hub_that_states_no_range_shows_proportions_by_all_its_models(tmp_path, monkeypatch):
+    monkeypatch.setattr(_hub, "_MOST_THREADS", 1)
+    monkeypatch.setattr(_hub, "_ENTRIES_IN_A_BATCH", 1)
+
+    def hub(*values):
+        rows = {"model": list("aabb"), "date": WEEKS[0], "clade": list("xyxy")}
+        rows |= {"output_type": "median", "output_type_id": None, "value": values}
+        counts = {"clade": ["x", "y"], "oracle_value": [30, 10]}
+        return write_hub(tmp_path, rows, counts, {"median": {}})
+
+    for options in ([], ["--transform", "log1p"]):
+        assert "the median outcome is 20" in refusal(hub(0.75, 0.25, 0.5, 0.5), *options)
+    assert [row["absolute_error"] for row in board(hub(0.75, 0.25, 28.0, 12.0))] == [2, 19.5]

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from ._columns import LEVEL, MODEL, OUTCOME, REASON, TYPE, TYPE_ID, UNLISTED, VALUE
-from ._mismatches import reject_other_units
+from ._mismatches import reject_outcomes_above_the_maximum, with_signs_of_units
 from ._options import TRANSFORMS, Options
 from ._result import NO_OUTCOME, NOT_COMMON
 from .layouts import Source
@@ -36,7 +36,9 @@ def score_batch(
     for (kind,), group in forecasts.partition_by(TYPE, as_dict=True).items():
         output_type = OUTPUT_TYPES[kind]
         group = source.truth.attach(group, output_type.outcome)
-        reject_other_units(group, kind, source)
+        if output_type.outcome == "number":
+            reject_outcomes_above_the_maximum(group, kind, source)
+            group = with_signs_of_units(group)
         has_outcome = pl.col(OUTCOME).is_not_null()
         no_outcome = pl.coalesce(UNLISTED, pl.lit(NO_OUTCOME)).alias(REASON)
         left = [group.filter(~has_outcome).with_columns(no_outcome)]

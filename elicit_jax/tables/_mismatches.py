@@ -14,16 +14,13 @@ from .layouts import Source
 from .scorers import JOINT, OUTPUT_TYPES
 
 _MOST = "__most"
+_GIVEN, _IS_SHARE, _HAS_FRACTION = "__given_outcome", "__is_share", "__has_fraction"
 _ROUNDING = 1e-6
 _NO_PROPORTION = 5  # a value this large is no near miss of one in [0, 1]
 
 
-def reject_other_units(forecasts: pl.DataFrame, kind: str, source: Source) -> None:
-    """Counts or percentages are no outcomes for forecasts of a proportion."""
-    if OUTPUT_TYPES[kind].outcome != "number":
-        return
-    if not source.tasks.ceilings:
-        _reject_counts_for_proportions(forecasts, kind, source)
+def reject_outcomes_above_the_maximum(forecasts: pl.DataFrame, kind: str, source: Source) -> None:
+    """Counts or percentages are no outcomes where a hub asks for proportions."""
     ceilings = [ceiling for ceiling in source.tasks.ceilings if ceiling.output_type == kind]
     if all(ceiling.value == math.inf for ceiling in ceilings):
         return
@@ -42,18 +39,31 @@ def reject_other_units(forecasts: pl.DataFrame, kind: str, source: Source) -> No
         raise InputError(source.truth.path, cause)
 
 
-def _reject_counts_for_proportions(forecasts: pl.DataFrame, kind: str, source: Source) -> None:
-    """A table states no range, so its values must show it."""
-    outcome = pl.col(OUTCOME)
+def with_signs_of_units(forecasts: pl.DataFrame) -> pl.DataFrame:
+    """With what `reject_counts_for_proportions` needs, once the values themselves are gone."""
+    values, value = pl.col(VALUE).list, pl.element()
+    return forecasts.with_columns(
+        pl.col(OUTCOME).alias(_GIVEN),
+        values.eval(value.is_between(0, 1)).list.all().alias(_IS_SHARE),
+        values.eval(value.is_between(0, 1, closed="none")).list.any().alias(_HAS_FRACTION),
+    )
+
+
+def reject_counts_for_proportions(forecasts: pl.DataFrame, source: Source) -> None:
+    """Where no range is stated, the values of all models together must show it."""
+    if _GIVEN not in forecasts.columns:
+        return
+    keys, outcome = [TYPE, *source.tasks.target_ids], pl.col(_GIVEN)
     are_large = (outcome.median() >= _NO_PROPORTION) & (outcome.n_unique() > 1)
-    keys = [TYPE, *source.tasks.target_ids]
-    large = forecasts.select(*keys, VALUE, OUTCOME).drop_nulls(OUTCOME).filter(are_large.over(keys))
-    for (_, *target), group in large.group_by(keys, maintain_order=True):
-        values = group[VALUE].explode(empty_as_null=False)
-        if values.is_between(0, 1).all() and values.is_between(0, 1, closed="none").any():
+    are_shares = pl.col(_IS_SHARE).all() & pl.col(_HAS_FRACTION).any()
+    groups = forecasts.drop_nulls(_GIVEN).group_by(keys, maintain_order=True)
+    for kind, *target, median, is_wrong in groups.agg(
+        outcome.median(), are_shares & are_large
+    ).rows():
+        if is_wrong:
             cause = (
                 f"the {kind} forecasts{of_target(target)} all lie between 0 and 1, like "
-                f"proportions, but the median outcome is {group[OUTCOME].median():g}. Give both "
+                f"proportions, but the median outcome is {median:g}. Give both "
                 "in the same units."
             )
             raise InputError(source.truth.path, cause)

@@ -13,7 +13,7 @@ from ._columns import COMPONENT_SET, FILE, MODEL, REASON, TYPE
 from ._errors import InputError, SkippedFileWarning, some_of
 from ._horizons import horizon_seconds
 from ._metrics import METRICS, SKILL_COLUMNS, metrics_in
-from ._mismatches import reject_shared_outcomes
+from ._mismatches import reject_counts_for_proportions, reject_shared_outcomes
 from ._options import Keywords, Options
 from ._result import ScoredHub
 from ._selection import Selection
@@ -117,6 +117,7 @@ def _assemble(
     if sets := {COMPONENT_SET}.intersection(scored.columns):
         number = pl.col(COMPONENT_SET).rank("dense").over(TYPE, *tasks.ids).cast(pl.Int64)
         scored = scored.with_columns(number)
+    reject_counts_for_proportions(everything, source)
     reject_shared_outcomes(scored, source)
     _reject_idle_options(everything, options)
     coverage, events = _calibration(parts, source)
