@@ -326,3 +326,17 @@ def test_a_hub_that_states_no_range_shows_proportions_by_all_its_models(tmp_path
     for options in ([], ["--transform", "log1p"]):
         assert "the median outcome is 20" in refusal(hub(0.75, 0.25, 0.5, 0.5), *options)
     assert [row["absolute_error"] for row in board(hub(0.75, 0.25, 28.0, 12.0))] == [2, 19.5]
+
+
+def test_nothing_is_scaled_by_a_baseline_that_scores_0(tmp_path):
+    rows = "model,target,observed,predicted\nlast,x,7,7\nar,x,7,8\nlast,y,7,9\nar,y,7,8\n"
+    table = write(tmp_path / "t.csv", rows)
+    with pytest.warns(UserWarning, match="the baseline scores 0 in them: 1"):
+        found = ej.tables.score(table, baseline="last")
+    assert found["scaled_relative_squared_error"].to_list() == pytest.approx([None, None, 0.25, 1])
+    assert "the baseline scores 0" in elicit("score", table, "--baseline", "last").stderr
+    report = pytest.importorskip("elicit_jax.report")
+    report.write_report(ej.tables.score_forecasts(table), tmp_path / "p.html", baseline="last")
+    page = (tmp_path / "p.html").read_text("utf-8")
+    assert page.count("since the baseline scores 0") == 1
+    assert "∞</b>" not in page

@@ -122,9 +122,9 @@ def read_scores(path: Path, reading: Reading, baseline: str | None = None) -> "S
         fail(error)
 
 
-def finish(scored: "ScoredHub") -> None:
+def finish(scored: "ScoredHub", *remarks: str) -> None:
     """Print the account, and exit with status 1 if a submission was skipped."""
-    for line in scored.account():
+    for line in (*scored.account(), *remarks):
         typer.echo(printable(line), err=True)
     if scored.skipped:
         raise typer.Exit(1)

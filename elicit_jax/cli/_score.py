@@ -76,4 +76,4 @@ def score(
     except (tables.InputError, MissingExtraError) as error:
         fail(error)
     write_leaderboard(board, form)
-    finish(scored)
+    finish(scored, *tables.why_unscaled(board, baseline))

@@ -74,7 +74,8 @@ def _render(scored: ScoredHub, baseline: str | None) -> str:
 
 
 def _section(scored: ScoredHub, panel: Panel, baseline: str | None) -> dict[str, Any]:
-    baseline = baseline if baseline in panel.models else None
+    skill = dict(zip(panel.models, panel.skill, strict=True)).get(baseline or "")
+    baseline = baseline if skill else None  # nothing can be divided by a skill of 0
     kind, *target = panel.key.values()
     is_own = [pl.col(name).eq_missing(value) for name, value in panel.key.items()]
     return {
@@ -82,6 +83,7 @@ def _section(scored: ScoredHub, panel: Panel, baseline: str | None) -> dict[str,
         "kind": kind.replace("_", " "),
         "target": " ".join(str(value) for value in target if value is not None),
         "baseline": baseline,
+        "baseline_scores_0": skill == 0,
         "standings": standings(panel, baseline),
         "parts": score_parts(panel),
         "time": split_by(panel, panel.date_id),

@@ -5,6 +5,7 @@ from ._errors import InputError as InputError
 from ._errors import SkippedFileWarning as SkippedFileWarning
 from ._leaderboard import leaderboard as leaderboard
 from ._leaderboard import score as score
+from ._leaderboard import why_unscaled as why_unscaled
 from ._metrics import METRICS as METRICS
 from ._options import Options as Options
 from ._result import ScoredHub as ScoredHub

@@ -10,7 +10,7 @@ import polars as pl
 
 from ._columns import MODEL, REASON, TYPE
 from ._errors import InputError, SkippedFileWarning
-from ._metrics import RANKING, metrics_in, ranking_metric
+from ._metrics import RANKING, SKILL_COLUMNS, metrics_in, ranking_metric
 from ._options import Keywords, Options
 from ._result import ScoredHub
 from ._scoring import check_baseline, score_quietly
@@ -42,9 +42,10 @@ def score(
     board = leaderboard(scored, baseline=baseline, by=by)
     if out is not None:
         write_scores(scored.scores, out)
-    if scored.unscored.height or scored.cautions or scored.skipped:
+    unscaled = why_unscaled(board, baseline)
+    if scored.unscored.height or scored.cautions or scored.skipped or unscaled:
         category = SkippedFileWarning if scored.skipped else UserWarning
-        warnings.warn("\n".join(scored.account()), category, stacklevel=2)
+        warnings.warn("\n".join([*scored.account(), *unscaled]), category, stacklevel=2)
     return board
 
 
@@ -60,7 +61,7 @@ def leaderboard(
 
     **Returns:** the keys, the number of forecasts `n`, the means, and the relative skill in each
     group's main score, such as `relative_wis`, which ranks the rows. A mean is null unless every
-    forecast in the row has that score.
+    forecast in the row has that score. A scaled skill is null where the baseline's skill is 0.
     """
     _check(hub, baseline)
     columns = [MODEL, TYPE, *hub.task_ids]
@@ -82,11 +83,19 @@ def leaderboard(
         skill = pl.when(pl.col(_METRIC) == name).then(_SKILL)
         board = board.with_columns(skill.alias(f"relative_{name}"))
         if baseline is not None and baseline in board.filter(pl.col(_METRIC) == name)[MODEL]:
-            reference = skill.filter(pl.col(MODEL) == baseline).first().over(keys)
+            reference = skill.filter(pl.col(MODEL) == baseline).first().over(keys).replace(0, None)
             board = board.with_columns((skill / reference).alias(f"scaled_relative_{name}"))
     # Text that spells numbers is in their order.
     order = [e for k in keys for e in (pl.col(k).cast(pl.Float64, strict=False), pl.col(k))]
     return board.sort(*order, _SKILL, main, MODEL, nulls_last=True).drop(_METRIC, _SKILL)
+
+
+def why_unscaled(board: pl.DataFrame, baseline: str | None) -> list[str]:
+    """A sentence if the baseline has a relative skill of 0 in some groups of this leaderboard."""
+    is_zero = pl.any_horizontal(pl.col(name) == 0 for name in SKILL_COLUMNS if name in board)
+    if baseline is None or not (count := board.filter(is_zero, pl.col(MODEL) == baseline).height):
+        return []
+    return [f"Groups with no scaled skill, since the baseline scores 0 in them: {count:,}."]
 
 
 def _check(hub: ScoredHub, baseline: str | None) -> None:
