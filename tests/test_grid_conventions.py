@@ -466,3 +466,40 @@ def test_running_totals_are_scored_at_the_lead_that_fits(command):
     with pytest.raises(ValueError, match=r"covers -48 to \+0 hours"):
         command(forecast, truth)
     assert command(forecast, truth, where=[("step", "24h")])["absolute_error"].item() == 1
+
+
+def statistic(methods, units):
+    attrs = {"cell_methods": methods, "units": units}
+    return xr.Dataset({"t": ("time", np.ones(5), attrs)}, {"time": DAYS})
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("time: maximum", "time: minimum"),
+        ("area: mean time: max", "area: time: mean"),
+        ("time: point", "time: maximum (comment: point)"),
+        ("time: sum", "time: mean"),
+        tuple(f"time: {own} within days time: mean over days" for own in ("maximum", "minimum")),
+    ],
+)
+def test_different_statistics_over_time_are_refused(command, first, second):
+    forecast, truth = statistic(first, "mm"), zeros(statistic(second, "mm"))
+    with pytest.raises(ValueError, match=r"`cell_methods` are .*--ignore cell_methods"):
+        command(forecast, truth)
+    with pytest.raises(ValueError, match="the same statistic"):
+        ej.xarray.score(forecast=forecast["t"], outcome=truth["t"], **ABSOLUTE)
+    assert command(forecast, truth, ignore=["cell_methods"])["absolute_error"].item() == 1
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("realization: mean time: MAX", "area: mean time: maximum (interval: 1 hr)"),
+        ("time: maximum within days time: mean over days", "time: maximum"),
+        ("area: minimum", "time: maximum"),
+        ("time: sum", "time: mean"),
+    ],
+)
+def test_spellings_of_one_statistic_are_scored(both, first, second):
+    both(1, statistic(first, "mm/day"), zeros(statistic(second, "mm/day")))

@@ -62,7 +62,7 @@ IgnoreOption = Annotated[
     list[str] | None,
     _option(
         "--ignore",
-        "Disregard a coordinate, `units`, `valid_range` or `bounds`. Repeatable.",
+        "Disregard a coordinate, `units`, `cell_methods`, `valid_range` or `bounds`. Repeatable.",
         "NAME",
     ),
 ]

@@ -12,7 +12,7 @@ from ._align import aligned, check_nested
 from ._apply import apply
 from ._areas import with_areas
 from ._forms import Dims, form_of, is_of_classes
-from ._periods import check_periods
+from ._periods import check_methods, check_periods
 from ._roles import Labelled, listed, quantities
 from ._times import TimeIs, at_valid_time, needs_lookup
 from ._units import check_units
@@ -100,6 +100,7 @@ def _score_one(
     first = found.arrays[0]
     if found.measured is not None:
         check_units(found.measured, outcome)
+        check_methods(found.measured, outcome)
     if is_of_classes(form):
         outcome = without_inherited_range(outcome)
     if needs_lookup(outcome, first, time_is):

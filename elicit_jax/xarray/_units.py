@@ -53,6 +53,11 @@ def check_units(forecast: xr.DataArray, outcome: xr.DataArray) -> None:
         raise UnitsError(f"The forecast's units are {first!r} and the outcome's {second!r}.")
 
 
+def is_rate(data: xr.DataArray) -> bool:
+    """Whether its `units` are per unit of time."""
+    return any(power < 0 and unit in SECONDS for unit, power in _powers(symbol(data)).items())
+
+
 def symbol(data: xr.DataArray | xr.Variable) -> str:
     """Its `units` in their usual spelling, or nothing."""
     units = str(data.attrs.get("units", "")).strip()

@@ -12,7 +12,7 @@ import xarray as xr
 from ...batch import progress_bar
 from ...forecasts.marked_missing import RangeError
 from .._areas import stated_areas, with_areas
-from .._periods import PeriodsError, check_periods
+from .._periods import MethodsError, PeriodsError, check_periods
 from .._roles import LATITUDE, find_coordinate, find_lead, holds_dates, listed
 from .._times import AmbiguousTimeError, NoLeadError
 from .._units import UnitsError
@@ -33,6 +33,7 @@ _ADVICE = {
         "Give --zarr-zeros data if zeros are data, unwritten if only absent chunks are missing, or "
         "missing if every zero is."
     ),
+    MethodsError: "Give both the same statistic, or give --ignore cell_methods.",
     NoLeadError: "If these are the valid times, give --time-is valid.",
     PeriodsError: "Give both the same periods, or give --ignore bounds.",
     RangeError: "Give --ignore valid_range to score all values.",

@@ -12,6 +12,7 @@ from ...forecasts.marked_missing import Missing, missing_in
 from .._align import aligned, described_by, with_grid_names
 from .._areas import grid_weights, stated_areas, with_areas_of
 from .._labels import outline, shown
+from .._periods import check_methods
 from .._roles import MEMBER, QUANTILE, find_dimension, find_lead, holds_dates, listed, separators
 from .._times import OUTCOME_TIME, time_lookup
 from .._units import check_units
@@ -71,6 +72,8 @@ def make_target(
         truth = truth.squeeze(event, drop=True)
     if "units" not in request.ignore:
         check_units(forecast, truth)
+    if "cell_methods" not in request.ignore:
+        check_methods(forecast, truth)
     truth, valid, places = time_lookup(truth, forecast, request.time_is)
     per_case = {}
     if places is not None:
