@@ -36,7 +36,7 @@ def store(path, values, attrs=(), dtype="f4", zarr_format=3, **options):
     [
         ([1, 2, 3, 4], {"zarr_format": 2}, [1, 2, 3, 4]),
         ([0, 2, 0, 4], {}, [0, 2, 0, 4]),
-        ([0, 2, 0, 0, 0, 4], {"dtype": "i2"}, [0, 2, 0, 0, 0, 4]),
+        ([0, 0, 0, 4], {"dtype": "i2", "config": {"write_empty_chunks": True}}, [0, 0, 0, 4]),
         ([0, 2, 0, 4], {"zarr_format": 2, "fill_value": None}, [0, 2, 0, 4]),
         ([0, 2, 9, 4], {"zarr_format": 2, "attrs": {"missing_value": 9}}, [0, 2, NAN, 4]),
         ([0, 2, 9, 4], {"zarr_format": 2, "attrs": {"_FillValue": 9}}, [0, 2, NAN, 4]),
@@ -96,11 +96,14 @@ def test_a_fill_value_of_zarr_3_holds_through_xarray_too(tmp_path):
     assert_array_equal(scores, [1, 1, NAN, NAN])
 
 
-def test_a_dataset_that_xarray_opened_is_checked(tmp_path):
-    path = store(tmp_path / "a.zarr", [5, 6, NAN, NAN])
+@pytest.mark.parametrize("options", [{}, {"zarr_format": 2, "fill_value": None}], ids=str)
+def test_a_dataset_that_xarray_opened_is_checked(tmp_path, options):
+    path = store(tmp_path / "a.zarr", [5, 6, NAN, NAN], **options)
     dataset = xr.open_zarr(path, consolidated=False)
     with pytest.raises(ValueError, match=r"lacks 1 of the 2 chunks .*ej.xarray.open_zarr"):
         ej.xarray.score(ej.properties.Mean().score, dataset, dataset)
+    with pytest.raises(ValueError, match="lacks 1 of the 2 chunks"):
+        ej.xarray.score(ej.crps, dataset, xr.DataArray(1.0), form=ej.Normal)
     dataset = ej.xarray.open_zarr(path, zeros="data")
     assert not ej.xarray.score(ej.properties.Mean().score, dataset, dataset)["v"].any()
 
@@ -116,9 +119,8 @@ def test_the_command_reads_zarr_alike(tmp_path):
     forecast = xr.Dataset({"v": ("x", np.ones(6))}, {"x": range(6)})
     forecast.to_zarr(tmp_path / "f.zarr", consolidated=False, encoding={"v": packed})
     store(tmp_path / "t.zarr", [0, 1, 0, 0, 0, 1])
-    found, notes = run()
-    assert found == [(6, 4 / 6)]
-    assert "1 chunks that" in notes
+    assert "t.zarr lacks 1 of the 3 chunks" in run()[1]
+    assert run("--zarr-zeros", "data")[0] == [(6, 4 / 6)]
     store(tmp_path / "t.zarr", [0, 1, 0, 1, 0, 1], zarr_format=2)
     assert "Give --zarr-zeros data" in run()[1]
     assert run("--zarr-zeros", "data")[0] == [(6, 0.5)]
@@ -127,11 +129,23 @@ def test_the_command_reads_zarr_alike(tmp_path):
     assert run("--zarr-zeros", "unwritten")[0] == [(4, 0.5)]
 
 
-@pytest.mark.parametrize("options", [{}, {"dtype": "i2", "attrs": {"_FillValue": -9}}], ids=str)
-def test_an_absent_chunk_of_rain_is_dry_only_beside_nearly_dry_ones(tmp_path, options):
-    wet, gap, nearly_dry = [0, 3] * 5, [NAN] * 10, [0] * 9 + [3]
-    path = store(tmp_path / "a.zarr", wet + gap + wet, chunks=(10,), **options)
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"dtype": "i2"},
+        {"dtype": "i2", "attrs": {"_FillValue": -9}},
+        {"dtype": "bool"},
+        {"dtype": "bool", "zarr_format": 2},
+        {"zarr_format": 2, "fill_value": None},
+    ],
+    ids=str,
+)
+def test_dry_neighbours_do_not_show_that_an_absent_chunk_is_dry(tmp_path, options):
+    nearly_dry, gap = [0] * 9 + [1], [NAN] * 10
+    path = store(tmp_path / "a.zarr", nearly_dry + gap + nearly_dry, chunks=(10,), **options)
     with pytest.raises(ValueError, match="lacks 1 of the 3 chunks"):
         ej.xarray.open_zarr(path)
-    store(path, wet + gap + nearly_dry, chunks=(10,), **options)
-    assert_array_equal(ej.xarray.open_zarr(path)["v"], wet + [0] * 10 + nearly_dry)
+    for zeros, middle in (("data", [0] * 10), ("unwritten", gap)):
+        found = ej.xarray.open_zarr(path, zeros=zeros)["v"]
+        assert_array_equal(found, nearly_dry + middle + nearly_dry)

@@ -61,6 +61,9 @@ def score(
     if not isinstance(forecast, xr.Dataset) or (
         isinstance(form, type) and issubclass(form, Family)
     ):
+        if isinstance(forecast, xr.Dataset):
+            for name in forecast:
+                check_source(forecast, name)
         return one(forecast, _variable(outcome, getattr(forecast, "name", None)))
 
     scores = {}

@@ -4,14 +4,11 @@ Zarr reads a chunk that is absent as the array's fill value, and leaves out a ch
 that value. A fill value that someone chose marks missing data. Zarr's default of 0 may not.
 """
 
-from __future__ import annotations
-
 import json
 import math
 import os
-import statistics
 import warnings
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, cast
 
@@ -25,10 +22,6 @@ if TYPE_CHECKING:
     import zarr
 
 Zeros = Literal["data", "unwritten", "missing"] | None
-
-_SAMPLED_CHUNKS = 8
-_COMMON = 0.1  # the share of zeros in stored chunks that makes a whole chunk of them likely
-_NEARLY_DRY, _SEARCHED_CHUNKS = 0.9, 64
 
 
 class AmbiguousZerosError(ValueError):
@@ -65,7 +58,8 @@ def open_zarr(path: str | os.PathLike[str], *, zeros: Zeros = None) -> xr.Datase
 def check_source(dataset: xr.Dataset, name: Hashable) -> None:
     """For a dataset that xarray opened, and that still knows its store."""
     path = Path(str(dataset.encoding.get("source")))
-    if dataset[name].encoding.get("fill_value") == 0 and (path / str(name) / "zarr.json").is_file():
+    is_as_stored = "preferred_chunks" in dataset[name].encoding  # arithmetic drops the encoding
+    if is_as_stored and any((path / str(name) / own).is_file() for own in ("zarr.json", ".zarray")):
         try:
             check_zeros(path, name)
         except AmbiguousZerosError as error:
@@ -93,42 +87,43 @@ def open_store(path: Path, zeros: Zeros, **options: Any) -> xr.Dataset:
         return xr.open_dataset(store, **options)
 
 
-def check_zeros(path: Path, name: Hashable) -> int:
-    """Raise if a fill value of 0 is in doubt. Else the number of absent chunks taken as zeros."""
+def check_zeros(path: Path, name: Hashable) -> None:
+    """Raise if a fill value of 0 is in doubt."""
     from zarr import open_array
 
     array = open_array(path / str(name), mode="r")
     if not _fills_with_zero(array) or not array.size or not array.ndim:
-        return 0
+        return
     stored = _stored_chunks(path / str(name), array)
-    absent = int(np.sum(~stored))
-    if absent and (_may_mask_zeros(array) or not _looks_sparse(array, stored)):
+    if absent := int(np.sum(~stored)):
         raise AmbiguousZerosError(
             f"{path} lacks {absent:,} of the {stored.size:,} chunks of {name!r}. They were never "
             "written, or held only its fill value, 0, and were left out."
         )
-    if _may_mask_zeros(array) and any(_shares_of_zeros(array, np.argwhere(stored))):
+    chunks = (array[_box(place, array.chunks)] for place in np.ndindex(stored.shape))
+    if _may_mask_zeros(array) and not all(map(np.all, chunks)):
         raise AmbiguousZerosError(
             f"{path} has zeros in the chunks of {name!r}, and 0 as its fill value. In Zarr 2 that "
             "may mark missing values, or be only the default."
         )
-    return absent
 
 
 def _amendment(path: Path, name: str, array: zarr.Array, zeros: Zeros) -> dict[str, bytes]:
     """The array's metadata, changed so that xarray masks what is missing and nothing else."""
-    if array.dtype.kind not in "fiu" or (zeros is None and _may_mask_zeros(array)):
+    if array.dtype.kind not in "fiub" or (zeros is None and _may_mask_zeros(array)):
         return {}
-    is_version_2 = array.metadata.zarr_format == 2
+    is_version_2, is_boolean = array.metadata.zarr_format == 2, array.dtype.kind == "b"
     if _fills_with_zero(array):
         missing = {"missing": 0, "unwritten": _unused_value(array)}.get(zeros or "data")
     else:
         missing = np.asarray(array.fill_value).item()
-        if is_version_2 or missing is None or not math.isfinite(missing):
+        if is_version_2 or is_boolean or missing is None or not math.isfinite(missing):
             return {}
 
     key = f"{name}/{'.zarray' if is_version_2 else 'zarr.json'}"
     document = json.loads((path / key).read_bytes())
+    if is_boolean and missing is not None:  # the same bytes, with room for a mark
+        document |= {"dtype": "|i1"} if is_version_2 else {"data_type": "int8"}
     if is_version_2 or missing is not None:
         document["fill_value"] = missing
     # xarray masks the fill value of Zarr 2, but in Zarr 3 only what the attributes state.
@@ -145,7 +140,7 @@ def _marks(array: zarr.Array) -> list[float]:
 
 def _fills_with_zero(array: zarr.Array) -> bool:
     """And no attribute says that 0 is missing. Zarr 2's fill value of null reads as 0 too."""
-    return array.dtype.kind in "fiu" and not array.fill_value and 0 not in _marks(array)
+    return array.dtype.kind in "fiub" and not array.fill_value and 0 not in _marks(array)
 
 
 def _may_mask_zeros(array: zarr.Array) -> bool:
@@ -156,7 +151,7 @@ def _may_mask_zeros(array: zarr.Array) -> bool:
 def _unused_value(array: zarr.Array) -> int | str:
     if array.dtype.kind == "f":
         return "NaN"
-    limits = np.iinfo(array.dtype)
+    limits = np.iinfo(np.int8 if array.dtype.kind == "b" else array.dtype)
     return int(next(iter(_marks(array)), limits.min or limits.max))
 
 
@@ -182,27 +177,6 @@ def _in_shard(file: Path, array: zarr.Array, shape: tuple[int, ...]) -> np.ndarr
     count = 2 * math.prod(shape)
     start = 0 if codec["index_location"] == "start" else file.stat().st_size - 8 * count - checksum
     return np.fromfile(file, "<i8", count, offset=start)[::2].reshape(shape) != -1
-
-
-def _looks_sparse(array: zarr.Array, stored: np.ndarray) -> bool:
-    """Whether the writer reached the end, and the stored chunks make one of only zeros likely."""
-    if not stored[-1].any():
-        return False
-    places = np.argwhere(stored)
-    # Such an array has no way to mark a gap, so its writer expected none.
-    if not _marks(array) and (array.dtype.kind != "f" or array.fill_value is None):
-        return statistics.fmean(_shares_of_zeros(array, _some(places, _SAMPLED_CHUNKS))) >= _COMMON
-    # Rain that leaves whole chunks dry leaves others nearly so.
-    least = min(_NEARLY_DRY, max(1 - 1 / math.prod(array.chunks), 0.5))
-    return any(own >= least for own in _shares_of_zeros(array, _some(places, _SEARCHED_CHUNKS)))
-
-
-def _some(places: np.ndarray, most: int) -> np.ndarray:
-    return places[:: math.ceil(len(places) / most)]
-
-
-def _shares_of_zeros(array: zarr.Array, places: np.ndarray) -> Iterator[float]:
-    return (float(np.mean(array[_box(place, array.chunks)] == 0)) for place in places)
 
 
 def _box(place: Any, shape: tuple[int, ...]) -> tuple[slice, ...]:

@@ -99,7 +99,9 @@ def _targets(
                 if "bounds" not in request.ignore:
                     check_periods(_chosen(forecasts, target), name, truths, other)
                 targets.append(target)
-                notes += _absent_chunks(name, other, request)
+                for path, own in ((request.forecast, name), (request.truth, other)):
+                    if path.is_dir() and request.zarr_zeros is None:
+                        check_zeros(path, own)
         except ValueError as error:
             cause = f"{error.args[0]} {_ADVICE[type(error)]}" if type(error) in _ADVICE else error
             raise ValueError(
@@ -117,15 +119,6 @@ def _chosen(forecasts: xr.Dataset, target: Target) -> xr.Dataset:
     if lead not in forecasts.indexes:
         return forecasts
     return forecasts.isel({lead: forecasts.indexes[lead].isin(target.forecast[lead].values)})
-
-
-def _absent_chunks(name: str, other: str, request: Request) -> list[str]:
-    return [
-        f"{own}: {count:,} chunks that {path} lacks are zeros, as is much of the rest, unless you "
-        "give --zarr-zeros unwritten"
-        for path, own in ((request.forecast, name), (request.truth, other))
-        if path.is_dir() and request.zarr_zeros is None and (count := check_zeros(path, own))
-    ]
 
 
 def _account(target: Target, n: int, unscored: collections.Counter[str], request: Request) -> str:
