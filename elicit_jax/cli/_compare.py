@@ -61,7 +61,7 @@ def compare(
 
     if is_gridded(path):
         advice = "Test the means of `elicit score --by time` with `ej.compare.diebold_mariano`."
-        fail(ValueError(f"{path}: compare is for hubs and tables, not gridded files. {advice}"))
+        fail(f"{path}: compare is for hubs and tables, not gridded files. {advice}")
     scored = read_scores(path, reading, baseline)
     try:
         tests = tables.compare(
@@ -90,7 +90,7 @@ def compare(
     finish(scored)
 
 
-def _write_group(title: str, tests: "pl.DataFrame", level: str) -> None:
+def _write_group(title: str, tests: pl.DataFrame, level: str) -> None:
     from ..tables._comparison import why_untested
 
     tested = tests.drop_nulls("p_value")
@@ -123,12 +123,12 @@ def _write_group(title: str, tests: "pl.DataFrame", level: str) -> None:
     print()
 
 
-def _models(tests: "pl.DataFrame") -> list[str]:
+def _models(tests: pl.DataFrame) -> list[str]:
     return list(dict.fromkeys([*tests["model"], *tests["against"]]))
 
 
 def _standings(
-    tests: "pl.DataFrame", tested: "pl.DataFrame", wins: list[tuple[str, str]]
+    tests: pl.DataFrame, tested: pl.DataFrame, wins: list[tuple[str, str]]
 ) -> list[dict[str, str | int]]:
     played = [*tested["model"], *tested["against"]]
     winners, losers = [winner for winner, _ in wins], [loser for _, loser in wins]

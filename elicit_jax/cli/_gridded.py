@@ -88,7 +88,7 @@ class GridOptions:
         for field in dataclasses.fields(self):
             if getattr(self, field.name) != field.default:
                 flag = field.name.replace("_", "-")
-                fail(ValueError(f"--{flag} is for NetCDF and Zarr files, not hubs and tables."))
+                fail(f"--{flag} is for NetCDF and Zarr files, not hubs and tables.")
 
 
 def is_gridded(path: Path) -> bool:
@@ -105,7 +105,7 @@ def is_gridded(path: Path) -> bool:
 
 def refuse_for_grids(**options: object) -> None:
     for name in (name for name, given in options.items() if given):
-        fail(ValueError(f"--{name.replace('_', '-')} is for hubs and tables, not gridded files."))
+        fail(f"--{name.replace('_', '-')} is for hubs and tables, not gridded files.")
 
 
 def score_gridded(
@@ -116,7 +116,7 @@ def score_gridded(
 
     refuse_for_grids(**{name: given for name, given in reading.items() if name not in _READING})
     if (truth := reading["truth"]) is None:
-        fail(ValueError(f"{path}: a gridded forecast needs its observations, as --truth FILE."))
+        fail(f"{path}: a gridded forecast needs its observations, as --truth FILE.")
     try:
         with needs_extra("xarray"):
             from ..xarray.files import Request, score_files
@@ -152,7 +152,7 @@ def score_gridded(
         typer.echo(printable(line), err=True)
 
 
-def _write_tables(board: "pl.DataFrame") -> None:
+def _write_tables(board: pl.DataFrame) -> None:
     """One for each target. A grid has one model and many leads, where a hub has the reverse."""
     sections, keys = ["output_type", "target"], board.columns[: board.columns.index("n")]
     board = board.with_columns(board[name].cast(str) for name in keys)

@@ -66,7 +66,7 @@ def system_errors_as_messages() -> Iterator[None]:
         fail("there is not enough memory.")
 
 
-def write_leaderboard(board: "pl.DataFrame", form: Format) -> None:
+def write_leaderboard(board: pl.DataFrame, form: Format) -> None:
     keys = board.columns[: board.columns.index("n")]
     if form is Format.JSON:
         rows = [

@@ -110,7 +110,7 @@ def _reading(
 with_reading_options = with_options("reading", _reading)
 
 
-def read_scores(path: Path, reading: Reading, baseline: str | None = None) -> "ScoredHub":
+def read_scores(path: Path, reading: Reading, baseline: str | None = None) -> ScoredHub:
     """The scored forecasts, or an exit with status 2."""
     from .. import tables
 
@@ -122,7 +122,7 @@ def read_scores(path: Path, reading: Reading, baseline: str | None = None) -> "S
         fail(error)
 
 
-def finish(scored: "ScoredHub", *remarks: str) -> None:
+def finish(scored: ScoredHub, *remarks: str) -> None:
     """Print the account, and exit with status 1 if a submission was skipped."""
     for line in (*scored.account(), *remarks):
         typer.echo(printable(line), err=True)

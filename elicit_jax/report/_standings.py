@@ -67,7 +67,7 @@ def _influences(panel: Panel, forecasts: _ByDate) -> tuple[_ByDate, _ByDate]:
 
 def _interval(value: float, influence: np.ndarray, horizon: int) -> tuple[float, float] | None:
     """By the delta method on the log scale, with the test that the pairs have."""
-    # About 1, so that an influence that is only rounding counts as none.
+    # Both series are near 1, so that the test treats an influence as small as rounding as 0.
     ones = np.ones(len(influence))
     test = diebold_mariano(ones + len(ones) * influence, ones, horizon=horizon)
     if test.reason or not 0 < value < math.inf:

@@ -41,7 +41,7 @@ class ScoredHub:
     left_out: list[pl.DataFrame]
     """The task ids of forecasts with an outcome that `where` or `exclude` set aside."""
     lists_horizon_0: bool
-    """Whether the hub or the table has it, for any model."""
+    """Whether `tasks.json`, or any row of a table, has the horizon 0."""
     skipped: list[InputError] = dataclasses.field(default_factory=list)
     """A hub's broken submissions, each with its `.file`, `.row` and `.cause`."""
     notes: list[str] = dataclasses.field(default_factory=list)

@@ -50,11 +50,12 @@ class Selection:
     def apply(self, forecasts: pl.DataFrame) -> pl.DataFrame:
         for column, seen in self._seen.items():
             seen.update(distinct(forecasts[column]), [None] * forecasts[column].has_nulls())
-        kept = forecasts.filter(self._keeps(list(self._seen)))
+        is_kept = self._keeps(list(self._seen))
+        kept = forecasts.filter(is_kept)
         self._left_out += forecasts.height - kept.height
         if kept.height < forecasts.height:
             tasks, truth = self._source.tasks, self._source.truth
-            rest = forecasts.filter(~self._keeps(list(self._seen))).select(tasks.ids).unique()
+            rest = forecasts.filter(~is_kept).select(tasks.ids).unique()
             for outcomes in truth.outcomes.values():
                 answered = rest.join(outcomes, on=truth.ids, how="semi", nulls_equal=True)
                 self._source.left_out.append(tasks.plain(answered))

@@ -24,5 +24,8 @@ def ranking_skill(scores: Table) -> Float[np.ndarray, " models"]:
 def have_ratio(
     totals: Float[np.ndarray, "models models"], counts: Float[np.ndarray, "models models"]
 ) -> Bool[np.ndarray, "models models"]:
-    """Not where only one total is 0: a single exact median would make every rival infinite."""
+    """The pairs that share a task, unless just one of the two has a total of 0.
+
+    Otherwise a single exact median would make every rival's skill infinite.
+    """
     return (counts > 0) & ((totals == 0) == (totals.T == 0))

@@ -71,7 +71,7 @@ class Tasks:
     joints: Sequence[Joint] = ()
     ceilings: Sequence[Ceiling] = ()
     time_units: Sequence[str] = ()
-    """Those in which a hub counts its targets' horizons."""
+    """The units, such as weeks, in which a hub counts its targets' horizons."""
 
     def __post_init__(self) -> None:
         names = Vocabulary(name for one in self.categories for name in one.names)

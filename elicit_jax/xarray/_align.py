@@ -26,7 +26,7 @@ def aligned(other: xr.DataArray, forecast: xr.DataArray, name: str = "outcome") 
 
 
 def with_grid_names(other: xr.DataArray, forecast: xr.DataArray) -> xr.DataArray:
-    """`lat` for `latitude` and the like, where the forecast has the other name; and its levels."""
+    """`other` with the forecast's names for its grid and levels, and in its unit of pressure."""
     for role in GRID:
         own, wanted = find_coordinate(other, role), find_coordinate(forecast, role)
         if own is not None and wanted is not None:

@@ -121,7 +121,7 @@ def _cell_weights(data: xr.DataArray, rule: Literal["area", "cos"]) -> xr.Variab
 
 
 def _with_cell_areas(data: xr.DataArray, name: Hashable, areas: xr.Variable) -> xr.DataArray:
-    """The standard name outlasts arithmetic, which may drop the data's own attributes."""
+    """The coordinate gets a standard name too, since arithmetic may drop `cell_measures`."""
     areas = xr.Variable(areas.dims, areas.data, areas.attrs | {"standard_name": "cell_area"})
     return data.assign_coords({name: areas}).assign_attrs(cell_measures=f"area: {name}")
 

@@ -22,7 +22,7 @@ def cf_keys(coordinate: xr.Variable) -> frozenset[str]:
 def helpers(dataset: xr.Dataset, *kinds: str) -> set[Hashable]:
     """The variables that describe others: bounds, cell measures, ancillaries and projections.
 
-    `kinds` are the attributes to follow; all by default. Two that name each other are equals.
+    `kinds` are the attributes to follow; all by default. Two that name each other are both data.
     """
     links = _links(dataset.variables)
     linked = {name: _linked(links, name) for name, own in links.variables.items() if own.attrs}

@@ -97,7 +97,7 @@ def time_lookup(
 ) -> tuple[xr.DataArray, xr.Variable | None, xr.Variable | None]:
     """The outcome along `OUTCOME_TIME`; each forecast's valid time; and its place there, or -1.
 
-    There are neither, and the outcome is unchanged, if it has no times or has leads itself.
+    An outcome without times, or with the forecast's leads, comes back unchanged with two `None`.
     """
     if time_is not in (None, "start", "valid"):
         raise ValueError(f'`time_is` must be "start" or "valid", got {time_is!r}.')
@@ -222,7 +222,7 @@ def _check_no_shared_starts(outcome: xr.DataArray, forecast: Labelled, time_is: 
 
 
 def _could_be_start(time: xr.Variable, lead: xr.DataArray) -> bool:
-    """And would then differ from the valid time. A time that moves with the lead is no start."""
+    """Whether it could be a start that differs from the valid time. No start varies with lead."""
     return not set(lead.dims) & set(time.dims) and bool(lead.values.astype(bool).any())
 
 

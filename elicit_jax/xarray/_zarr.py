@@ -139,7 +139,7 @@ def _marks(array: zarr.Array) -> list[float]:
 
 
 def _fills_with_zero(array: zarr.Array) -> bool:
-    """And no attribute says that 0 is missing. Zarr 2's fill value of null reads as 0 too."""
+    """Whether absent chunks read as 0, as under a null fill value, and 0 is no stated mark."""
     return array.dtype.kind in "fiub" and not array.fill_value and 0 not in _marks(array)
 
 

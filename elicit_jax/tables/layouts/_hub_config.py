@@ -82,9 +82,7 @@ def _parse(rounds: list[Json]) -> Tasks:
         joints=list(filter(None, joints)),
         ceilings=_ceilings(model_tasks),
         time_units=[
-            str(target.get("time_unit"))
-            for task in model_tasks
-            for target in task.get("target_metadata") or []
+            str(target.get("time_unit")) for task in model_tasks for _, target in _targets(task)
         ],
     )
 
@@ -94,13 +92,10 @@ def _round_id(one_round: Json) -> str | None:
     return one_round.get("round_id") if one_round.get("round_id_from_variable") else None
 
 
-def _targets(task: Json) -> list[tuple[dict[str, str], str | None]]:
-    """The keys and the type of each target."""
+def _targets(task: Json) -> list[tuple[dict[str, str], Json]]:
+    """The keys and the metadata of each target."""
     return [
-        (
-            {k: str(v) for k, v in (target.get("target_keys") or {}).items()},
-            target.get("target_type"),
-        )
+        ({k: str(v) for k, v in (target.get("target_keys") or {}).items()}, target)
         for target in task.get("target_metadata") or [{}]
     ]
 
@@ -113,8 +108,8 @@ def _categories(task: Json) -> list[Categories]:
     has_order = not (allowed.get("required") and allowed.get("optional"))
     names = tuple(map(str, _listed(allowed)))
     return [
-        Categories(keys, names, has_order and kind in _ORDERED_TARGET_TYPES)
-        for keys, kind in _targets(task)
+        Categories(keys, names, has_order and target.get("target_type") in _ORDERED_TARGET_TYPES)
+        for keys, target in _targets(task)
     ]
 
 
@@ -149,12 +144,12 @@ def _joint(task: Json, target_ids: list[str], one_round: Json) -> Joint | None:
 
 
 def _ceilings(model_tasks: list[Json]) -> list[Ceiling]:
-    """Not the least values: a count's outcome may be negative, after a correction."""
+    """A stated minimum is not checked, since a corrected count may be negative."""
     found = {}
     for task in model_tasks:
-        for target in task.get("target_metadata") or [{}]:
+        for own_keys, target in _targets(task):
             is_share = str(target.get("target_units")).lower() == "proportion"
-            keys = tuple((k, str(v)) for k, v in (target.get("target_keys") or {}).items())
+            keys = tuple(own_keys.items())
             for kind, rules in task["output_type"].items():
                 stated = ((rules or {}).get("value") or {}).get("maximum")
                 most = stated if isinstance(stated, int | float) else 1 if is_share else math.inf

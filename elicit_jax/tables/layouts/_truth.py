@@ -40,7 +40,7 @@ class Truth:
 
     @property
     def path(self) -> Path:
-        """The table to name for what all of them lack."""
+        """The first table, which errors name if they concern all of them."""
         return self.sources[0][0]
 
     @property

@@ -25,10 +25,8 @@ def score_samples(forecasts: pl.DataFrame, _: Tasks, options: Options) -> Iterat
     for _key, group in forecasts.group_by(count.log(2).ceil()):
         counts = group[VALUE].list.len().to_numpy().astype(np.int64)
         places = np.arange(counts.sum()) - (counts.cumsum() - counts).repeat(counts)
-        members, outcome = (
-            matrix(group, np.nan, places, int(counts.max())),
-            group[OUTCOME].to_numpy(),
-        )
+        members = matrix(group, np.nan, places, int(counts.max()))
+        outcome = group[OUTCOME].to_numpy()
         policy = "propagate" if counts.min() == counts.max() else "omit"
         crps = scores.crps(
             Ensemble(members), outcome, estimator=options.estimator, nan_policy=policy
