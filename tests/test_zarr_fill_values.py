@@ -135,6 +135,8 @@ def test_the_command_reads_zarr_alike(tmp_path):
         {},
         {"dtype": "i2"},
         {"dtype": "i2", "attrs": {"_FillValue": -9}},
+        {"dtype": "i1", "attrs": {"dtype": "bool"}},
+        {"dtype": "i1", "attrs": {"dtype": "bool"}, "zarr_format": 2},
         {"dtype": "bool"},
         {"dtype": "bool", "zarr_format": 2},
         {"zarr_format": 2, "fill_value": None},
@@ -149,3 +151,14 @@ def test_dry_neighbours_do_not_show_that_an_absent_chunk_is_dry(tmp_path, option
     for zeros, middle in (("data", [0] * 10), ("unwritten", gap)):
         found = ej.xarray.open_zarr(path, zeros=zeros)["v"]
         assert_array_equal(found, nearly_dry + middle + nearly_dry)
+
+
+@pytest.mark.parametrize("zarr_format", [2, 3])
+def test_events_that_xarray_wrote_keep_their_gaps(tmp_path, zarr_format):
+    events, path = [True, False, False, False, False, True], tmp_path / "a.zarr"
+    options = {"consolidated": False, "zarr_format": zarr_format}
+    xr.Dataset({"v": ("x", events)}).to_zarr(path, encoding={"v": {"chunks": (2,)}}, **options)
+    with pytest.raises(ValueError, match="lacks 1 of the 3 chunks"):
+        ej.xarray.open_zarr(path)
+    assert_array_equal(ej.xarray.open_zarr(path, zeros="data")["v"], events)
+    assert_array_equal(ej.xarray.open_zarr(path, zeros="unwritten")["v"], [1, 0, NAN, NAN, 0, 1])

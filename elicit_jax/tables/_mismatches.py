@@ -57,9 +57,8 @@ def reject_counts_for_proportions(forecasts: pl.DataFrame, source: Source) -> No
     are_large = (outcome.median() >= _NO_PROPORTION) & (outcome.n_unique() > 1)
     are_shares = pl.col(_IS_SHARE).all() & pl.col(_HAS_FRACTION).any()
     groups = forecasts.drop_nulls(_GIVEN).group_by(keys, maintain_order=True)
-    for kind, *target, median, is_wrong in groups.agg(
-        outcome.median(), are_shares & are_large
-    ).rows():
+    verdicts = groups.agg(outcome.median(), are_shares & are_large)
+    for kind, *target, median, is_wrong in verdicts.rows():
         if is_wrong:
             cause = (
                 f"the {kind} forecasts{of_target(target)} all lie between 0 and 1, like "

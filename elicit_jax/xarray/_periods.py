@@ -38,10 +38,8 @@ def check_methods(forecast: xr.DataArray, outcome: xr.DataArray) -> None:
     if first <= second or second <= first:
         return
     # Files call a running total, or a short mean, a point; and a rate such as mm/day, a sum.
-    both = first | second
-    if both <= {"point", "sum", "mean"} and (
-        "point" in both or is_rate(forecast) or is_rate(outcome)
-    ):
+    both, are_rates = first | second, is_rate(forecast) or is_rate(outcome)
+    if both <= {"point", "sum", "mean"} and ("point" in both or are_rates):
         return
     texts = [own.attrs["cell_methods"] for own in (forecast, outcome)]
     raise MethodsError(
@@ -53,7 +51,7 @@ def _methods(data: xr.DataArray) -> set[str]:
     """Those that its `cell_methods` apply over time."""
     without_comments = re.sub(r"\(.*?\)", "", str(data.attrs.get("cell_methods", "")))
     return {
-        _SPELLINGS.get(method.lower(), method.lower())
+        _SPELLINGS.get(method.lower()) or method.lower()
         for axes, method in _METHOD.findall(without_comments)
         if any(is_time(data, n) or has_role(data, n, LEAD) for n in re.findall(r"\w+", axes))
     }
@@ -78,7 +76,7 @@ def check_periods(
 def _periods(dataset: xr.Dataset, name: Hashable) -> np.ndarray:
     """The different pairs of a first and a last hour, counted from the valid time."""
     data = dataset[name]
-    if _methods(data) == {"point"}:
+    if "point" in _methods(data):
         return np.empty((0, 2))
     for key, centres in data.coords.variables.items():
         is_valid_time = holds_dates(centres) and not has_role(data, key, START)

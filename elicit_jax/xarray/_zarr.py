@@ -108,7 +108,7 @@ def check_zeros(path: Path, name: Hashable) -> None:
         )
 
 
-def _amendment(path: Path, name: str, array: zarr.Array, zeros: Zeros) -> dict[str, bytes]:
+def _amendment(path: Path, name: str, array: zarr.Array, zeros: Zeros) -> dict[str, Any]:
     """The array's metadata, changed so that xarray masks what is missing and nothing else."""
     if array.dtype.kind not in "fiub" or (zeros is None and _may_mask_zeros(array)):
         return {}
@@ -126,10 +126,16 @@ def _amendment(path: Path, name: str, array: zarr.Array, zeros: Zeros) -> dict[s
         document |= {"dtype": "|i1"} if is_version_2 else {"data_type": "int8"}
     if is_version_2 or missing is not None:
         document["fill_value"] = missing
+    attributes: dict[str, Any] = dict(array.attrs)
+    # xarray would cast such integers to booleans, which turns a gap into True.
+    if missing is not None and attributes.get("dtype") == "bool":
+        del attributes["dtype"]
+    if is_version_2:
+        return {key: document, f"{name}/.zattrs": attributes}
     # xarray masks the fill value of Zarr 2, but in Zarr 3 only what the attributes state.
-    if not is_version_2 and missing not in (None, "NaN", *_marks(array)):
-        document.setdefault("attributes", {})["missing_value"] = [*_marks(array), missing]
-    return {key: json.dumps(document).encode()}
+    if missing not in (None, "NaN", *_marks(array)):
+        attributes["missing_value"] = [*_marks(array), missing]
+    return {key: document | {"attributes": attributes}}
 
 
 def _marks(array: zarr.Array) -> list[float]:
@@ -144,7 +150,9 @@ def _fills_with_zero(array: zarr.Array) -> bool:
 
 
 def _may_mask_zeros(array: zarr.Array) -> bool:
-    """xarray keeps `_FillValue` as the fill value in Zarr 2."""
+    """xarray keeps `_FillValue` as the fill value in Zarr 2. False is never meant as one."""
+    if array.dtype.kind == "b":
+        return False
     return array.metadata.zarr_format == 2 and array.fill_value == 0 and not _marks(array)
 
 
