@@ -13,6 +13,7 @@ from hubs import WEEKS, board, elicit, median_hub, refusal, write, write_hub
 import elicit_jax as ej
 from elicit_jax.tables import _scoring
 from elicit_jax.tables._panels import panels
+from elicit_jax.tables.layouts import _hub
 
 JOINT = {"sample": {"output_type_id_params": {"compound_taskid_set": ["location"]}}}
 TENS = {"location": "A", "target_end_date": WEEKS, "oracle_value": 10}
@@ -283,3 +284,59 @@ def test_an_exact_forecast_leaves_its_rivals_in_order():
     assert found["model"].to_list() == next(panels(scored)).models == list(errors)
     assert found["relative_squared_error"].to_list() == pytest.approx([0, 1 / 4, 4])
     assert found["scaled_relative_squared_error"].to_list() == pytest.approx([0, 1 / 16, 1])
+
+
+def test_what_cannot_be_reached_is_not_taken_to_be_absent(tmp_path):
+    hub = median_hub(tmp_path)
+    (hub / "model-output/c").symlink_to("c")
+    result = elicit("score", hub)
+    assert result.exit_code == 1
+    assert "Skipped model-output/c: cannot be read" in result.stderr
+    (hub / "target-data").rename(tmp_path / "moved")
+    (hub / "target-data").symlink_to("target-data")
+    assert "target-data: cannot be read" in refusal(hub)
+    (hub / "hub-config/admin.json").symlink_to("admin.json")
+    assert "admin.json: cannot be read" in refusal(hub)
+
+
+def test_a_partition_that_is_a_link_is_read(tmp_path):
+    hub, series = median_hub(tmp_path), tmp_path / "series"
+    old, new = series / f"as_of={WEEKS[2]}", tmp_path / "new"
+    for folder, outcome in ((old, 0), (new, 10)):
+        folder.mkdir(parents=True)
+        rows = pl.DataFrame({"reference_date": WEEKS[:2], "observation": outcome})
+        rows.write_parquet(folder / "0.parquet")
+    (series / f"as_of={WEEKS[3]}").symlink_to(new)
+    (old / "circle").symlink_to(series)
+    assert [row["absolute_error"] for row in board(hub, "--truth", series)] == [1, 2]
+    new.rename(tmp_path / "gone")
+    assert "series: cannot be read" in refusal(hub, "--truth", series)
+
+
+def test_a_hub_that_states_no_range_shows_proportions_by_all_its_models(tmp_path, monkeypatch):
+    monkeypatch.setattr(_hub, "_MOST_THREADS", 1)
+    monkeypatch.setattr(_hub, "_ENTRIES_IN_A_BATCH", 1)
+
+    def hub(*values):
+        rows = {"model": list("aabb"), "date": WEEKS[0], "clade": list("xyxy")}
+        rows |= {"output_type": "median", "output_type_id": None, "value": values}
+        counts = {"clade": ["x", "y"], "oracle_value": [30, 10]}
+        return write_hub(tmp_path, rows, counts, {"median": {}})
+
+    for options in ([], ["--transform", "log1p"]):
+        assert "the median outcome is 20" in refusal(hub(0.75, 0.25, 0.5, 0.5), *options)
+    assert [row["absolute_error"] for row in board(hub(0.75, 0.25, 28.0, 12.0))] == [2, 19.5]
+
+
+def test_nothing_is_scaled_by_a_baseline_that_scores_0(tmp_path):
+    rows = "model,target,observed,predicted\nlast,x,7,7\nar,x,7,8\nlast,y,7,9\nar,y,7,8\n"
+    table = write(tmp_path / "t.csv", rows)
+    with pytest.warns(UserWarning, match="the baseline scores 0 in them: 1"):
+        found = ej.tables.score(table, baseline="last")
+    assert found["scaled_relative_squared_error"].to_list() == pytest.approx([None, None, 0.25, 1])
+    assert "the baseline scores 0" in elicit("score", table, "--baseline", "last").stderr
+    report = pytest.importorskip("elicit_jax.report")
+    report.write_report(ej.tables.score_forecasts(table), tmp_path / "p.html", baseline="last")
+    page = (tmp_path / "p.html").read_text("utf-8")
+    assert page.count("since the baseline scores 0") == 1
+    assert "∞</b>" not in page

@@ -4,11 +4,12 @@ import graphlib
 import itertools
 import json
 import math
+import os
 from pathlib import Path
 from typing import Any
 
 from .._columns import column_key
-from .._errors import InputError
+from .._errors import InputError, unreadable
 from .._labels import Vocabulary, loosely
 from .._tasks import FORECAST_DATE_IDS, TARGET_IDS, Categories, Ceiling, Joint, Tasks
 
@@ -20,14 +21,14 @@ _ORDERED_TARGET_TYPES = ("ordinal", "date", "discrete", "continuous")
 def read_settings(hub: Path, name: str) -> Json:
     """An optional file of the configuration."""
     path = hub / "hub-config" / name
-    return _read_json(path) if path.exists() else {}
+    return _read_json(path) if os.path.lexists(path) else {}
 
 
 def _read_json(path: Path) -> Json:
     try:
         content = json.loads(path.read_bytes())
     except OSError as error:
-        raise InputError(path, f"cannot be read: {error.strerror}.") from error
+        raise unreadable(path, error) from error
     except (ValueError, RecursionError) as error:
         cause = f"not valid JSON: {getattr(error, 'msg', error)}."
         raise InputError(path, cause, getattr(error, "lineno", None)) from error
@@ -81,9 +82,7 @@ def _parse(rounds: list[Json]) -> Tasks:
         joints=list(filter(None, joints)),
         ceilings=_ceilings(model_tasks),
         time_units=[
-            str(target.get("time_unit"))
-            for task in model_tasks
-            for target in task.get("target_metadata") or []
+            str(target.get("time_unit")) for task in model_tasks for _, target in _targets(task)
         ],
     )
 
@@ -93,13 +92,10 @@ def _round_id(one_round: Json) -> str | None:
     return one_round.get("round_id") if one_round.get("round_id_from_variable") else None
 
 
-def _targets(task: Json) -> list[tuple[dict[str, str], str | None]]:
-    """The keys and the type of each target."""
+def _targets(task: Json) -> list[tuple[dict[str, str], Json]]:
+    """The keys and the metadata of each target."""
     return [
-        (
-            {k: str(v) for k, v in (target.get("target_keys") or {}).items()},
-            target.get("target_type"),
-        )
+        ({k: str(v) for k, v in (target.get("target_keys") or {}).items()}, target)
         for target in task.get("target_metadata") or [{}]
     ]
 
@@ -112,8 +108,8 @@ def _categories(task: Json) -> list[Categories]:
     has_order = not (allowed.get("required") and allowed.get("optional"))
     names = tuple(map(str, _listed(allowed)))
     return [
-        Categories(keys, names, has_order and kind in _ORDERED_TARGET_TYPES)
-        for keys, kind in _targets(task)
+        Categories(keys, names, has_order and target.get("target_type") in _ORDERED_TARGET_TYPES)
+        for keys, target in _targets(task)
     ]
 
 
@@ -148,12 +144,12 @@ def _joint(task: Json, target_ids: list[str], one_round: Json) -> Joint | None:
 
 
 def _ceilings(model_tasks: list[Json]) -> list[Ceiling]:
-    """Not the least values: a count's outcome may be negative, after a correction."""
+    """A stated minimum is not checked, since a corrected count may be negative."""
     found = {}
     for task in model_tasks:
-        for target in task.get("target_metadata") or [{}]:
+        for own_keys, target in _targets(task):
             is_share = str(target.get("target_units")).lower() == "proportion"
-            keys = tuple((k, str(v)) for k, v in (target.get("target_keys") or {}).items())
+            keys = tuple(own_keys.items())
             for kind, rules in task["output_type"].items():
                 stated = ((rules or {}).get("value") or {}).get("maximum")
                 most = stated if isinstance(stated, int | float) else 1 if is_share else math.inf

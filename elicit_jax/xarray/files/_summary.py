@@ -12,7 +12,7 @@ import xarray as xr
 from ...batch import progress_bar
 from ...forecasts.marked_missing import RangeError
 from .._areas import stated_areas, with_areas
-from .._periods import PeriodsError, check_periods
+from .._periods import MethodsError, PeriodsError, check_periods
 from .._roles import LATITUDE, find_coordinate, find_lead, holds_dates, listed
 from .._times import AmbiguousTimeError, NoLeadError
 from .._units import UnitsError
@@ -33,6 +33,7 @@ _ADVICE = {
         "Give --zarr-zeros data if zeros are data, unwritten if only absent chunks are missing, or "
         "missing if every zero is."
     ),
+    MethodsError: "Give both the same statistic, or give --ignore cell_methods.",
     NoLeadError: "If these are the valid times, give --time-is valid.",
     PeriodsError: "Give both the same periods, or give --ignore bounds.",
     RangeError: "Give --ignore valid_range to score all values.",
@@ -98,7 +99,9 @@ def _targets(
                 if "bounds" not in request.ignore:
                     check_periods(_chosen(forecasts, target), name, truths, other)
                 targets.append(target)
-                notes += _absent_chunks(name, other, request)
+                for path, own in ((request.forecast, name), (request.truth, other)):
+                    if path.is_dir() and request.zarr_zeros is None:
+                        check_zeros(path, own)
         except ValueError as error:
             cause = f"{error.args[0]} {_ADVICE[type(error)]}" if type(error) in _ADVICE else error
             raise ValueError(
@@ -116,15 +119,6 @@ def _chosen(forecasts: xr.Dataset, target: Target) -> xr.Dataset:
     if lead not in forecasts.indexes:
         return forecasts
     return forecasts.isel({lead: forecasts.indexes[lead].isin(target.forecast[lead].values)})
-
-
-def _absent_chunks(name: str, other: str, request: Request) -> list[str]:
-    return [
-        f"{own}: {count:,} chunks that {path} lacks are zeros, as is much of the rest, unless you "
-        "give --zarr-zeros unwritten"
-        for path, own in ((request.forecast, name), (request.truth, other))
-        if path.is_dir() and request.zarr_zeros is None and (count := check_zeros(path, own))
-    ]
 
 
 def _account(target: Target, n: int, unscored: collections.Counter[str], request: Request) -> str:
