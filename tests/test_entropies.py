@@ -271,3 +271,28 @@ def test_kernel_with_a_cusp_or_a_constant():
         gradient = transform(lambda x: root.score(ej.Ensemble(x), 4.0))(jnp.array([0.0, 4.0]))
         assert_allclose(gradient, [-1 / 8 + 1 / 16, -1 / 16], rtol=1e-6)
     assert Kernel(lambda a, b: 1 + jnp.abs(a - b)).score(ej.Ensemble([1, 1]), 1) == 0.5
+
+
+@pytest.mark.parametrize("gap", [30.0, 45.0, 60.0, 70.0])
+def test_steep_entropies_have_their_gradient_at_tiny_probabilities(gap):
+    logits = jnp.array([-gap, 0.0])
+
+    def slope(phi):
+        entropy = ej.entropies.Separable(phi)
+        return jax.grad(lambda z: entropy.score(ej.Categorical(logits=z), 0))(logits)
+
+    # The losses are 1 / (2 √p) and -ln p, up to terms that are negligible here.
+    assert_allclose(slope(lambda p: -jnp.sqrt(p)), np.exp(gap / 2) * np.array([-1, 1]) / 4, 1e-4)
+    assert_allclose(slope(lambda p: p * jnp.log(p)), [-1, 1], 1e-5)
+
+    def scaled(t):
+        entropy = ej.entropies.Separable(lambda p: t * p * jnp.log(p))
+        return entropy.score(ej.Categorical(logits=logits), 0)
+
+    assert_allclose(jax.grad(scaled)(2.0), gap, 1e-4)
+
+
+def test_a_steep_entropy_has_its_gradient_far_in_the_tail_of_a_density():
+    entropy = ej.entropies.Separable(lambda p: -(p**0.75))
+    slope = jax.grad(lambda y: entropy.score(ej.Laplace(0.0, 1.0), y))(60.0)
+    assert_allclose(slope, 0.75 / 4 * (np.exp(-60) / 2) ** -0.25, 1e-4)

@@ -5,6 +5,7 @@ makes the score improper (`p * log(where(p > 0, p, 1))`). So the plane is taken 
 simplex, where it is a true tangent of the convex function, and the score stays proper.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -18,6 +19,8 @@ from ..numerics import Batch, tangent_only
 
 Vectors = Float[Array, "*batch k"]
 
+_SECOND_FLOOR = 2.0**16  # in units of `least_inner`
+
 
 def loss(entropy: Any, forecast: ClassForecast, outcome: Batch) -> Batch:
     def at(p: Vectors) -> Batch:
@@ -28,15 +31,24 @@ def loss(entropy: Any, forecast: ClassForecast, outcome: Batch) -> Batch:
         return jnp.sum(slope * (p - happened), axis=-1) - height
 
     p, log_p = forecast.class_probs(), forecast.class_log_probs()
-    inner = _inside(p) if log_p is None else _inside_from_logs(log_p)
-    if entropy._derivatives_at_zero == 0:  # a term in 1 - p has the same troubles at p = 1
-        below_one = 1 - jnp.finfo(p.dtype).epsneg
-        p, inner = p * below_one, inner * below_one  # not `minimum`, which can lose a NaN
-    return _evaluate(entropy, at, [p], [inner])
+    if entropy._derivatives_at_zero > 0:
+        return _evaluate(
+            entropy, at, [p], [_inside(p) if log_p is None else _inside_from_logs(log_p)]
+        )
+
+    def below_one(p: Vectors) -> Batch:
+        """A term in 1 - p has the same troubles at p = 1. `minimum` could lose a NaN."""
+        return at(p * (1 - jnp.finfo(p.dtype).epsneg))
+
+    if log_p is None:
+        return _evaluate(entropy, below_one, [p], [_inside(p)])
+    return _extrapolated(below_one, p, log_p)
 
 
 def at_density(entropy: Any, function: Callable[[Array], Array], log_density: Batch) -> Batch:
     """`function` of a density that may underflow."""
+    if entropy._derivatives_at_zero == 0:
+        return _extrapolated(function, jnp.exp(log_density), log_density)
     return _evaluate(entropy, function, [jnp.exp(log_density)], [_inside_from_logs(log_density)])
 
 
@@ -76,7 +88,7 @@ def height(p: Vectors, entropy: Any) -> Batch:
 
 def _height_and_rise(entropy: Any, p: Vectors, q: Vectors) -> tuple[Batch, Batch]:
     height, slope = height_and_slope(entropy, p)
-    # No step along an infinite slope changes nothing.
+    # Where q equals p, treat inf * 0 as 0.
     return height, jnp.sum(jnp.where((q == p) & jnp.isinf(slope), 0, slope) * (q - p), axis=-1)
 
 
@@ -111,6 +123,24 @@ def _evaluate(
     return stop_gradient(function(*points)) + tangent_only(function(*inner))
 
 
+def _extrapolated(function: Callable[[Array], Array], p: Array, log_p: Array) -> Array:
+    """`function(p)`, with derivatives that hold also where `p` is below `least_inner`.
+
+    Autodiff overflows there, but values do not. If the function goes like a power or a logarithm of
+    a small p, its derivatives are linear in its value. So those at two larger points are extended
+    along their line, until it reaches the value at `p`.
+    """
+    value = stop_gradient(function(lifted(p)))
+    near, far = (function(_inside_from_logs(log_p, factor)) for factor in (1, _SECOND_FLOOR))
+    step = stop_gradient(near - far)
+    limits = jnp.finfo(p.dtype)
+    is_steep = jnp.abs(step) > limits.eps**0.5 * jnp.abs(near)
+    # Reverse mode forms about the value over `least_inner`, which must stay finite.
+    most = float(limits.max) * least_inner(p.dtype) / 8
+    steps = jnp.where(is_steep, stop_gradient(jnp.clip(value - near, -most, most) / step), 0)
+    return value + tangent_only(near + steps * (near - far))
+
+
 def lifted(p: Vectors) -> Vectors:
     """Zeros become a number that can still be divided a little. Rounding leaves the rest alone."""
     return p + 1024 * jnp.finfo(p.dtype).tiny
@@ -126,8 +156,13 @@ def _inside(p: Vectors) -> Vectors:
     return p + stop_gradient(jnp.where((p >= 0) & (p < least), least - p, 0))
 
 
-def _inside_from_logs(log_p: Vectors) -> Vectors:
-    """Raising the logarithms keeps `dp = p dlog(p)`, which cancels a slope of order `1 / p`."""
+def _inside_from_logs(log_p: Vectors, factor: float = 1) -> Vectors:
+    """Raising the logarithms keeps `dp = p dlog(p)`, which cancels a slope of order `1 / p`.
+
+    Probabilities below `least_inner` become `factor` times that.
+    """
     least = jnp.log(least_inner(log_p.dtype)).astype(log_p.dtype)
     change = tangent_only(jnp.where(log_p == -jnp.inf, 0, log_p))
-    return jnp.exp(stop_gradient(jnp.maximum(log_p, least)) + change)
+    return jnp.exp(
+        stop_gradient(jnp.where(log_p < least, least + math.log(factor), log_p)) + change
+    )
