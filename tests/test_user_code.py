@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose
 
 import elicit_jax as ej
 from elicit_jax.contract import _host, _traced
-from elicit_jax.forecasts import POSITIVE, as_data, parameter
+from elicit_jax.forecasts import POSITIVE, Requirement, as_data, parameter
 
 rng = np.random.default_rng(0)
 X, Y = rng.normal(size=(6, 5)), rng.normal(size=6)
@@ -356,6 +356,74 @@ def test_the_library_s_own_functions_are_not_traced_again(monkeypatch):
     monkeypatch.delattr(jax, "make_jaxpr")
     for call, want in zip(calls, first, strict=True):
         assert_allclose(call(), want)
+
+
+def tempered(read):
+    class Tempered(ej.Categorical):
+        def class_probs(self):
+            return jax.nn.softmax(read() * jnp.log(self.probs))
+
+    return of(ej.brier_score, Tempered(P), 0)
+
+
+def stretched(read):
+    class Stretched(ej.Normal):
+        def _placement(self):
+            return self.loc, read() * self.scale
+
+    return of(ej.log_score, Stretched(0.0, 1.0), 2.0)
+
+
+def sharpened(read):
+    class Sharpened(ej.StudentT):
+        @staticmethod
+        def _unit_log_density(z, *shapes):
+            return -read() * shapes[0] * jnp.abs(z)
+
+    return of(ej.log_score, ej.Mixture(Sharpened([3.0, 3.0], 0.0, 1.0)), 2.0)
+
+
+def tempered_loss(t):
+    return 2 / (1 + 4**-t) ** 2
+
+
+@pytest.mark.parametrize(
+    ("build", "want"),
+    [
+        (tempered, tempered_loss),
+        (stretched, lambda t: 2 / t**2 + np.log(2 * np.pi * t**2) / 2),
+        (sharpened, lambda t: 6 * t),
+    ],
+)
+def test_an_override_in_a_forecast_is_followed(build, want):
+    state = types.SimpleNamespace(value=1.25)
+    call = build(lambda: state.value)
+    for state.value in (1.25, 1.75):
+        assert_allclose(call(), want(state.value), rtol=1e-6)
+    before = programs()
+    call()
+    assert programs() == before
+
+
+def test_what_an_override_closes_over_receives_its_gradient_or_is_refused():
+    gradient = jax.grad(lambda t: tempered(lambda: t)())
+    for t in (1.25, 1.75):
+        assert_allclose(gradient(t), slope(tempered_loss, t), rtol=1e-3)
+    with pytest.raises(TypeError, match=r"`Stretched\._placement` reads a value"):
+        jax.grad(lambda t: stretched(lambda: t)())(1.5)
+
+
+def test_a_family_s_requirements_are_followed():
+    most = 5.0
+
+    class Narrow(ej.Normal):
+        def requirements(self, outcome, eps):
+            return [Requirement("scale", "be small", self.scale > most, self.scale)]
+
+    assert_allclose(ej.log_score(Narrow(0.0, 2.0), 0.0), np.log(8 * np.pi) / 2)
+    most = 1.0
+    with pytest.raises(ValueError, match="`scale` must be small"):
+        ej.log_score(Narrow(0.0, 2.0), 0.0)
 
 
 class Affine(eqx.Module):

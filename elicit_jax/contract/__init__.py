@@ -16,6 +16,8 @@ from ._formula import split as split
 from ._jaxprs import Trace as Trace
 from ._jaxprs import trace as trace
 from ._latitude import latitude_weights as latitude_weights
+from ._overrides import ReadsTracer as ReadsTracer
+from ._overrides import traces_of_overrides as traces_of_overrides
 from ._stand_ins import Request as Request
 from ._stand_ins import Source as Source
 from ._stand_ins import StandIn as StandIn

@@ -20,6 +20,7 @@ import jax
 from ..forecasts import Data, Forecast
 from ._formula import Skeleton, split
 from ._jaxprs import Trace, trace
+from ._overrides import traces_of_overrides
 
 _LIBRARY = __name__.partition(".")[0]
 
@@ -44,6 +45,8 @@ class StandIn(eqx.Module):
     """Its place among the stand-ins of a call."""
     traces: frozenset[tuple[Request, int, Trace]] = eqx.field(static=True, default=frozenset())
     constants: tuple[list[Data], ...] = ()
+    overrides: tuple[Hashable, ...] = eqx.field(static=True, default=())
+    """Traces of a forecast's methods that are not replayed. They only key the compilation."""
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         return self.replay("__call__", *arguments, **keywords)
@@ -82,11 +85,12 @@ def with_current_code(call: Callable[[Any], Any], tree: Any, context: Hashable) 
     def filled(empty: StandIn) -> StandIn:
         own = [(key[1], *found) for key, found in traced.items() if key[0] == empty.number]
         traces = frozenset((request, i, one) for i, (request, one, _) in enumerate(own))
-        return StandIn(empty.number, traces, tuple(constants for *_, constants in own))
+        constants = tuple(constants for *_, constants in own)
+        return StandIn(empty.number, traces, constants, empty.overrides)
 
     for number, request in list(needed):
-        # An earlier function may have made this request. If this one fails at it and needs it
-        # too, the loop below traces it again and raises.
+        # The request may be another function's, from an earlier call, and not fit this one. If
+        # this one does need it, the loop below traces it again and raises.
         with contextlib.suppress(Exception):
             traced[number, request] = sources[number](request)
     while True:
@@ -109,6 +113,7 @@ def _is_stand_in(node: Any) -> bool:
 
 
 _without_code: set[Any] = set()
+"""The structures of trees that were searched, and hold none of a user's code."""
 
 
 def may_hold_code(tree: Any, leaves: list[Any], structure: Any) -> bool:
@@ -132,8 +137,12 @@ def with_stand_ins(node: Any, sources: list[Source]) -> Any:
         if callable(node) and not is_library_function(node):
             return _stand_in(node, sources)
         return in_children(node, sources)
-    if isinstance(node, Forecast) or not (names := overridden(type(node))):
+    if not (names := overridden(type(node))):
         return in_children(node, sources)
+    if isinstance(node, Forecast):
+        fields = vars(in_children(node, sources))
+        stand_in = _stand_in(node, sources, traces_of_overrides(node, names))
+        return replaying(type(node), (), _replay_method, fields, stand_in)
     # Only the user's methods read the user's fields, and they are traced on `node` itself.
     fields = {
         name: with_stand_ins(value, sources) if any(_declares(b, name) for b in bases) else None
@@ -149,9 +158,9 @@ def in_children(node: Any, sources: list[Source]) -> Any:
     return structure.unflatten([with_stand_ins(child, sources) for child in children])
 
 
-def _stand_in(owner: Any, sources: list[Source]) -> StandIn:
+def _stand_in(owner: Any, sources: list[Source], overrides: tuple[Hashable, ...] = ()) -> StandIn:
     sources.append(functools.partial(_trace_request, owner))
-    return StandIn(len(sources) - 1)
+    return StandIn(len(sources) - 1, overrides=overrides)
 
 
 def _trace_request(owner: Any, request: Request) -> tuple[Trace, list[Data]]:
@@ -197,7 +206,7 @@ def overridden(kind: type) -> tuple[str, ...]:
         name
         for members in users
         for name, member in members.items()
-        if (callable(member) or isinstance(member, property))
+        if (callable(member) or isinstance(member, property | classmethod))
         and (name == "__call__" or not name.startswith("__"))
     }
     return tuple(sorted(n for n in names if any(n in dir(b) for b in _library_bases(kind))))

@@ -16,6 +16,7 @@ import numpy as np
 from jaxtyping import Array
 
 from ..contract import (
+    ReadsTracer,
     Request,
     Source,
     StandIn,
@@ -27,6 +28,7 @@ from ..contract import (
     replaying,
     split,
     trace,
+    traces_of_overrides,
     with_stand_ins,
 )
 from ..forecasts import Data
@@ -53,9 +55,10 @@ _LARGEST_PARAMETER = 4  # entries; a larger constant would be copied into every 
 @with_stand_ins.register
 def with_family_stand_ins(family: Family, sources: list[Source]) -> Any:
     names = {name for name in overridden(type(family)) if name in _FORMULAS}
+    others = [name for name in overridden(type(family)) if name not in names]
     copy = in_children(family, sources)
     fields = vars(copy)
-    if isinstance(family, Distribution) and not _is_numpyro_s_own(family):
+    if isinstance(family, Distribution) and not _is_plain_numpyro(family):
         names.update(_OF_OBJECT)
         fields = fields | {"rebuild": dataclasses.replace(family.rebuild, structure=None, fixed=())}
     if isinstance(family, Transformed):
@@ -63,14 +66,26 @@ def with_family_stand_ins(family: Family, sources: list[Source]) -> Any:
             if fields[field] is not None and not is_library_function(fields[field]):
                 names.add(method)
                 fields = fields | {field: jnp.positive}  # never called
-    if not names:
+    if not names and not others:
         return copy
     sources.append(functools.partial(_trace_one_case, family))
-    stand_in = StandIn(len(sources) - 1)
+    stand_in = StandIn(len(sources) - 1, overrides=_checked_overrides(family, others))
     return replaying(type(family), tuple(sorted(names)), _replay, fields, stand_in)
 
 
-def _is_numpyro_s_own(family: Distribution) -> bool:
+def _checked_overrides(family: Family, names: list[str]) -> tuple[Any, ...]:
+    overrides = traces_of_overrides(family, names, inside_casewise)
+    for name, traced in overrides:
+        # What `LocationScale` and `Counts` add runs inside `casewise`, which takes only parameters.
+        if isinstance(traced, ReadsTracer) and not hasattr(Family, name):
+            raise TypeError(
+                f"`{type(family).__name__}.{name}` reads a value that `jit`, `vmap` or `grad` is "
+                "tracing. Make that value a parameter of the family."
+            )
+    return overrides
+
+
+def _is_plain_numpyro(family: Distribution) -> bool:
     """Whether it holds nothing but NumPyro's classes and numbers, and so cannot change."""
 
     def is_own(node: Any) -> bool:
