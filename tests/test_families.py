@@ -252,6 +252,8 @@ def test_transformations_that_level_off_or_turn():
     for turning in (
         ej.Transformed(ej.Normal(10, 1), jnp.square),
         ej.Transformed(base, jnp.floor),
+        ej.Transformed(base, lambda x: x - jnp.clip(2 * (x - 0.8), 0, 0.2)),
+        ej.Transformed(base, lambda x: x - jnp.clip(x, -0.1, 0.1)),
         merging,
     ):
         with pytest.raises(ValueError, match="`fn` must be defined and increasing"):

@@ -24,6 +24,7 @@ from ._per_case import Pair, per_case
 Elementwise = Callable[[Array], Array]
 
 _CHECKED_LEVELS = (1e-4, 0.01, 0.1, 0.3, 0.5, -0.3, -0.1, -0.01, -1e-4)
+_STEPS_BETWEEN_LEVELS = 16
 
 
 class Transformed(Family):
@@ -63,12 +64,12 @@ class Transformed(Family):
 
     def requirements(self, outcome: Array, eps: float) -> Needs:
         need = "be defined and increasing on the base's support"
-        falls, _, values = _trend(self)
+        falls, values = _falls(self)
         own = Requirement("fn", need, falls > 0, values)
         return [*self.base.requirements(outcome, eps), own]
 
     def _density_requirements(self) -> Needs:
-        _, is_flat, values = _trend(self)
+        is_flat, values = _has_flat_part(self)
         own = Requirement("fn", "have no flat part for this score", is_flat > 0, values)
         return [*self.base._density_requirements(), own]
 
@@ -221,21 +222,46 @@ def _or_zero(slope: Array) -> Array:
 
 
 @per_case
-def _trend(family: Transformed) -> tuple[Batch, Batch, Array]:
-    """Whether `fn` falls or is flat among some quantiles of the base, as 0 or 1, and its values."""
-    x = fixed_quantiles(family.base, *_CHECKED_LEVELS)
-    y, slope = family._forward(x), family._slope(x)
-    falls = (y[1:] < y[:-1]).any(0) | ((slope < 0) | jnp.isnan(y)).any(0)
-    is_flat = (slope[1:] == 0) & (slope[:-1] == 0) & (x[1:] > x[:-1])
-    # A flat part is an atom, which quadrature can allow for only at an end.
+def _falls(family: Transformed) -> tuple[Batch, Array]:
+    """Whether `fn` fails to increase, as 0 or 1, and its values at some quantiles of the base."""
+    x, y, is_flat = _at_quantiles(family)
     least, greatest = family._support()
+    falls = (y[1:] < y[:-1]).any(0) | ((family._slope(x) < 0) | jnp.isnan(y)).any(0)
     falls |= (y[0] < least) | (y[-1] > greatest) | jnp.isnan(least) | jnp.isnan(greatest)
-    if family._is_discrete:  # there it merges atoms
-        is_flat = (family._forward(family.base._next_atom(x)) <= y) & (
-            x < family.base._support()[1]
-        )
-        falls |= is_flat.any(0)
-    else:
-        falls |= (is_flat & (y[1:] > least) & (y[:-1] < greatest)).any(0)
-    falls &= ~family.has_missing()
-    return falls.astype(x.dtype), is_flat.any(0).astype(x.dtype), jnp.moveaxis(y, 0, -1)
+    if not family._is_discrete:
+        # A flat part is an atom, which quadrature can allow for only at an end.
+        is_flat &= (y[1:] > least) & (y[:-1] < greatest)
+    falls |= is_flat.any(0) | _turns_between(family, x, y)
+    return (falls & ~family.has_missing()).astype(x.dtype), jnp.moveaxis(y, 0, -1)
+
+
+@per_case
+def _has_flat_part(family: Transformed) -> tuple[Batch, Array]:
+    """As 0 or 1, and the values of `fn` at some quantiles of the base."""
+    x, y, is_flat = _at_quantiles(family)
+    return is_flat.any(0).astype(x.dtype), jnp.moveaxis(y, 0, -1)
+
+
+def _at_quantiles(family: Transformed) -> tuple[Array, Array, Array]:
+    """Some quantiles of the base, `fn` at them, and where it is flat or merges two atoms."""
+    base = family.base
+    x = fixed_quantiles(base, *_CHECKED_LEVELS)
+    y, slope = family._forward(x), family._slope(x)
+    if family._is_discrete:
+        return x, y, (family._forward(base._next_atom(x)) <= y) & (x < base._support()[1])
+    return x, y, (slope[1:] == 0) & (slope[:-1] == 0) & (x[1:] > x[:-1])
+
+
+def _turns_between(family: Transformed, x: Array, y: Array) -> Array:
+    """Whether `fn` falls, or is flat inside its range, on a finer grid between the points `x`."""
+    shares = jnp.linspace(0, 1, _STEPS_BETWEEN_LEVELS + 1, dtype=x.dtype)
+    fine = x[:-1] + jnp.expand_dims(shares, range(1, x.ndim + 1)) * (x[1:] - x[:-1])
+    if family._is_discrete:
+        fine = family.base._nearest_atom(fine)
+    values, slope = family._forward(fine), family._slope(fine)
+    # Close points may be out of order by rounding alone.
+    noise = 64 * jnp.finfo(x.dtype).eps * (jnp.abs(y[1:]) + jnp.abs(y[:-1]))
+    falls = (values[1:] < values[:-1] - noise) | (slope[1:] * (x[1:] - x[:-1]) < -noise)
+    is_level = (slope[1:] == 0) & (slope[:-1] == 0) & (values[1:] == values[:-1])
+    is_inside = (values[1:] > y[0] + noise) & (values[1:] < y[-1] - noise)
+    return (falls | (is_level & is_inside & (fine[1:] > fine[:-1]))).any((0, 1))
