@@ -194,3 +194,15 @@ def test_shares_in_order_of_frequency_are_not_read_as_in_order_of_class(outcomes
     with pytest.raises(ValueError, match="class j is read at position j"):
         ej.Categorical(shares)
     assert_allclose(ej.log_score(ej.Categorical(shares.sort_index()), 1), -np.log(0.75))
+
+
+def test_latitude_weights_do_not_fall_on_the_longitudes_of_a_square_grid():
+    scores = xr.DataArray([[1.0, 1], [4, 4]], {"lat": [0.0, 60], "lon": [0.0, 60]})
+    weights = ej.latitude_weights(scores.lat.assign_attrs(valid_range=[-90, 90]))
+    with pytest.raises(ValueError, match="'lon' of `scores`"):
+        ej.average(scores, weights)
+    with pytest.raises(ValueError, match="either of the last two axes"):
+        ej.average(scores.values, weights)
+    assert_allclose(ej.average(scores.T, weights), 2)
+    assert_allclose(ej.average(scores.values, weights.values[:, None]), 2)
+    assert_allclose(scores.weighted(weights).mean(), 2)

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..forecasts import Data, as_data, check_labels, common_batch_shape, for_jax, shape_of
+from ..forecasts import Data, as_data, axes_of, check_labels, common_batch_shape, for_jax, shape_of
 from ._call import as_mask, is_host_call
 from ._precision import precision_of
 
@@ -32,7 +32,9 @@ def average(
     Host data is summed in float64.
     """
     check_labels(scores=scores, weights=weights, where=where)
-    scores = as_data(scores, "scores")
+    is_bare, scores = not axes_of(scores, "scores"), as_data(scores, "scores")
+    if is_bare:
+        _check_one_axis_fits(shape_of(scores), weights=weights, where=where)
     weights = None if weights is None else as_data(weights, "weights")
     where = None if where is None else as_mask(where)
     given = {"scores": scores, "weights": weights, "where": where}
@@ -53,6 +55,18 @@ def average(
     with jax.enable_x64(True), np.errstate(all="ignore"):
         mean = _mean(np, np.asarray(scores), weights, where, axis, np.float64)
         return mean.astype(precision_of((scores, weights)))
+
+
+def _check_one_axis_fits(shape: tuple[int, ...], **per_case: Any) -> None:
+    """Scores have no labels, so on a square grid weights by latitude could fall on longitude."""
+    for name, value in per_case.items():
+        match axes_of(value, name):
+            case [axis] if axis.dimension and axis.size > 1 and shape[-2:] == (axis.size,) * 2:
+                raise ValueError(
+                    f"`{name}` runs along {axis.dimension!r}, which could be either of the last "
+                    f"two axes of the scores {shape}. Pass `.values[:, None]` for the first of "
+                    "them or `.values` for the second, or use `ej.xarray.mean`."
+                )
 
 
 @functools.partial(jax.jit, static_argnums=3)

@@ -1,5 +1,6 @@
 """Area weights for averages over a grid."""
 
+import sys
 from typing import Any
 
 import jax
@@ -23,13 +24,16 @@ def latitude_weights(latitude: Data) -> Data:
     **Arguments:**
 
     - `latitude`: in degrees from -90 to 90, in any order. `average` broadcasts weights from the
-      last axis, so for scores `[..., latitude, longitude]` pass `latitude[:, None]`. An array that
-      varies along several axes lists no rows, and gets `cos(latitude)`.
+      last axis, so for scores `[..., latitude, longitude]` pass a bare `latitude[:, None]`. An
+      array that varies along several axes lists no rows, and gets `cos(latitude)`.
 
-    **Returns:** weights of the same shape.
+    **Returns:** weights of the same shape. A DataArray keeps its dimensions and coordinates.
 
     **Reference:** WeatherBench-X, for the edges.
     """
+    if (xarray := sys.modules.get("xarray")) and isinstance(latitude, xarray.DataArray):
+        weights = latitude_weights(as_data(latitude, "latitude"))
+        return xarray.DataArray(weights, latitude.coords, latitude.dims, name="weights")
     latitude = as_data(latitude, "latitude")
     if not is_host_call(latitude):
         return _jax_weights(for_jax(latitude))
