@@ -99,3 +99,19 @@ def test_the_variogram_of_pressure_beside_temperature(options, is_shared):
     assert got.dtype == np.float32
     want, size = (np.sum(pair_weights * own, (-1, -2)) for own in (squares - bias, squares + bias))
     assert_allclose(got / size, want / size, rtol=0, atol=1e-5)
+
+
+@pytest.mark.parametrize(("of_levels", "of_weights"), ["fd", "df", "ff"])
+def test_a_probability_reaches_a_level_that_it_equals_in_float32(of_levels, of_weights):
+    levels, outcome = np.arange(1, 10) / 10, np.arange(10) + 0.5
+    forecast = ej.Ensemble(np.arange(10.0), np.full(10, 0.1, of_weights))
+    found = diagnostics.coverage(
+        forecast, outcome, levels=levels.astype(of_levels), intervals=np.array([0.8], of_levels)
+    )
+    # The quantile at k / 10 is the member k - 1.
+    assert_allclose(found.quantile_coverage, levels - 0.1, atol=1e-12)
+    assert_allclose(found.interval_coverage, 0.8)
+    table = ej.TabulatedCdf([0.0, 1, 2, 3], np.array([0, 0.7, 0.7, 1], of_weights))
+    assert (
+        diagnostics.coverage(table, 1.5, levels=np.array([0.7], of_levels)).quantile_coverage == 0
+    )

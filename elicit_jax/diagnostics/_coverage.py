@@ -100,7 +100,8 @@ def coverage(
         widths = np.round(1 - 2 * own[own < 0.5][::-1], 12)
         defaults = own, [width for width in widths if forecast.central_interval(width)]
     else:
-        cases, sides = _of_law(forecast, outcome, weights, nan_policy)
+        rounding = _rounding(forecast, levels, intervals)
+        cases, sides = _of_law(forecast, outcome, weights, nan_policy, rounding)
         defaults = _LEVELS, _INTERVALS
     levels = np.array(defaults[0]) if levels is None else checked_points(levels, "levels")
     intervals = (
@@ -138,12 +139,21 @@ def _of_quantiles(
     return cases, sides
 
 
-def _of_law(forecast: Law, outcome: Data, weights: Data | None, policy: str) -> tuple[Cases, Sides]:
+def _rounding(forecast: Law, *shares: Data | None) -> float:
+    """How far below a level a probability still reaches it, if either was given in float32."""
+    masses = getattr(forecast, "weights", None), getattr(forecast, "probs", None)
+    given = [as_given(own, "levels") for own in (*shares, *masses) if own is not None]
+    return float(np.finfo(np.float32).eps) * any(own.dtype == np.float32 for own in given)
+
+
+def _of_law(
+    forecast: Law, outcome: Data, weights: Data | None, policy: str, rounding: float
+) -> tuple[Cases, Sides]:
     cases, below, up_to, total = case_masses(forecast, outcome, weights, policy)
     below, up_to = below / total, up_to / total
 
     def sides(level: float) -> tuple[np.ndarray, np.ndarray]:
-        reached = level * (1 - _ROUNDING)
+        reached = level * (1 - _ROUNDING) - min(rounding, level / 2)
         return up_to < reached, below < reached
 
     return cases, sides
