@@ -62,7 +62,8 @@ def evaluate(
       processes pass. Each process must then make the call.
 
     **Returns:** what the score would, `[*batch, ...]`; or float64 means, `[...]` or
-    `[groups, ...]`. A NaN score that is not masked gives a NaN mean, and so does an empty group.
+    `[groups, ...]`. A NaN score gives a NaN mean unless it is masked or has weight 0. So does an
+    empty group.
     """
     wants_means = mean or weights is not None or groups is not None
     is_shared = wants_means and across_processes and jax.process_count() > 1

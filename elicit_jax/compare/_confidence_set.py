@@ -137,7 +137,7 @@ def model_confidence_set(
     if small_sample and steps:
         spread, degrees = small_sample_law(n, block, horizon)
         tails = special.stdtr(degrees, -observed / spread)
-        alone = _tails_alone(centred[kept], steps, horizon)
+        alone = _diebold_mariano_tails(centred[kept], steps, horizon)
         # Where the bootstrap sees no difference either, a drift changes nothing.
         if (drifts := np.isnan(alone) & (tails <= alpha)).any():
             model = models[kept[steps[drifts.argmax()].model]]
@@ -150,10 +150,10 @@ def model_confidence_set(
     return dataclasses.replace(untested, p_values=p_values[place])
 
 
-def _tails_alone(table: Table, steps: list[_Step], horizon: int) -> np.ndarray | float:
+def _diebold_mariano_tails(table: Table, steps: list[_Step], horizon: int) -> np.ndarray:
     """Each step's one-sided p-value, allowing for the skew and slow swings that blocks miss."""
     differences = np.array([table[step.model] - table[step.rivals].mean(0) for step in steps])
-    return mean_error(differences, horizon).p_value(differences.mean(1)) / 2
+    return np.asarray(mean_error(differences, horizon).p_value(differences.mean(1))) / 2
 
 
 def _first_twins(

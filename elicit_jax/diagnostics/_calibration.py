@@ -129,7 +129,7 @@ def calibration_test(
             f"`calibration_test` needs one series, got the batch shape {cases.shape}. Test each "
             "series by itself, or flatten them if all cases are independent."
         )
-    n, is_open_ended = len(cases.weights), lags is None
+    n, seeks_dependence = len(cases.weights), lags is None
     values, lags = cases.pick(values, events["report"]).reshape(n, -1), lags_for(n, horizon, lags)
     if (count := values.shape[1] * (1 + len(columns))) > _MOST_MOMENTS:
         raise ValueError(f"At most {_MOST_MOMENTS} moments can be tested, got {count:,}.")
@@ -145,7 +145,7 @@ def calibration_test(
     if degrees_of_freedom(cases.effective_size, lags) < max(_LEAST_DEGREES, 3 * df) - 1e-9:
         finding = undecided(f"Too few cases for {df} moment{'s' * (df > 1)} and {lags} lags.")
     else:
-        design = Design(basis, cases.weights, lags, horizon if is_open_ended else None)
+        design = Design(basis, cases.weights, lags, horizon if seeks_dependence else None)
         finding = _test(own, *given, values, design, resamples, np.random.default_rng(seed))
 
     moments = products(values, instruments)

@@ -23,7 +23,7 @@ def mean_differences(
     from_left: bool,
     lags: int,
 ) -> tuple[Vector, Vector, Vector]:
-    """The means, their standard errors, and at how many times a threshold parts the two reports.
+    """The means, their standard errors, and how often each point lies between the two reports.
 
     `times` numbers each case's time, from 0 and in order.
 

@@ -29,7 +29,7 @@ def as_report(forecast: Data | Bernoulli, outcome: np.ndarray, name: str = "repo
 
 def tied_with(report: Data | Bernoulli, outcome: Data, own: Property, name: str = "report") -> Any:
     """The report, moved onto the outcomes that it ties with where float32 meets float64."""
-    if isinstance(report, Bernoulli) or isinstance(own, Mean):  # whose `V` has no jump
+    if isinstance(report, Bernoulli) or isinstance(own, Mean):  # a mean has no jump at a tie
         return report
     return moved_onto(as_given(report, name), as_given(outcome, "outcome"))
 

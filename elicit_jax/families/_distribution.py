@@ -149,7 +149,7 @@ class Distribution(Family):
         return at_the_ends(is_under, x >= greatest, lower, log1mexp(lower))
 
 
-_ends = per_case(lambda family: family._support())
+_ends = per_case(lambda family: family._support())  # by name, since a stand-in overrides it
 
 
 def _cdf(obj: Any, x: Array) -> Array:

@@ -9,11 +9,7 @@ from jaxtyping import Array
 from ..contract import Formula, check_pairing, score_cases
 from ..families import Family, moment_requirements
 from ..forecasts import Data, Ensemble, Forecast, Quantiles, Requirement, TabulatedCdf, omits_nan
-from ..kernels import (
-    ensemble_crps,
-    is_worth_sorting_once,
-    weighted_crps,
-)
+from ..kernels import ensemble_crps, is_worth_sorting_once, weighted_crps
 from ..numerics import divide
 from ._empirical import EmpiricalLaw
 from ._estimators import ensembles_only, fair_requirements, fairness_of

@@ -25,8 +25,10 @@ from ._weighting import as_option
 
 
 class Thresholds(NamedTuple):
-    """They are compared with the members, and with the outcome, in the coarser precision of the
-    two. The rules widen all data before a formula sees it, so these are noted beforehand."""
+    """Thresholds, and the mantissa bits in which members and outcome are compared with them.
+
+    That is the coarser precision of the two sides, noted before the rules widen all data.
+    """
 
     values: Data
     member_bits: int
