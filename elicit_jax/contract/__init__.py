@@ -16,6 +16,8 @@ from ._formula import split as split
 from ._jaxprs import Trace as Trace
 from ._jaxprs import trace as trace
 from ._latitude import latitude_weights as latitude_weights
+from ._overrides import ReadsTracer as ReadsTracer
+from ._overrides import traces_of_overrides as traces_of_overrides
 from ._slabs import Slab as Slab
 from ._slabs import extent as extent
 from ._slabs import own_part as own_part
