@@ -316,3 +316,27 @@ def test_quadrature_at_an_outcome_whose_nodes_overflow():
     forecast = ej.Censored(ej.Mixture(ej.Normal(np.float32([0, 2]), 1.0)), 0.0)
     outcome = np.float32([1e30, 3e38, -1e30])
     assert_allclose(ej.crps(forecast, outcome), np.abs(outcome), rtol=1e-6)
+
+
+def test_a_count_law_has_its_gradient_on_the_edge_of_its_parameters():
+    def slope(law, at):
+        return jax.grad(lambda t: ej.crps(ej.Censored(law(t), upper=5.0), 2.0))(at)
+
+    # To first order one count moves by 1, towards the outcome, which gains twice its chance.
+    assert_allclose(slope(ej.Poisson, 0.0), -2, 1e-4)
+    assert_allclose([slope(lambda p: ej.Binomial(4, p), at) for at in (0.0, 1.0)], [-8, 8], 1e-4)
+    mixed = jax.grad(lambda t: ej.log_score(ej.Mixture(ej.Poisson(jnp.stack([t, 2.0]))), 1.0))
+    assert_allclose(mixed(0.0), -np.exp(2) / 2, 1e-4)
+    assert_allclose(jax.grad(lambda t: ej.Poisson(t).cdf(0.0))(0.0), -1, 1e-4)
+    assert_allclose(jax.grad(lambda t: ej.quadratic_score(ej.Poisson(t), 1.0))(0.0), -4, 1e-4)
+
+
+def test_a_given_inverse_must_undo_the_function():
+    base = ej.Normal(np.float32([0, 30]), 1.0)
+    for fn, wrong in [(jnp.exp, jnp.log10), (jnp.exp, jnp.exp), (lambda x: 2 * x, lambda y: y)]:
+        with pytest.raises(ValueError, match="`inverse` must undo `fn`"):
+            ej.Transformed(base, fn, wrong).cdf(1.0)
+    pairs = [(jnp.exp, jnp.log), (jax.nn.relu, lambda y: y), (jnp.tanh, jnp.arctanh)]
+    for fn, inverse in pairs:
+        at = np.float32(fn(0.5))
+        assert_allclose(ej.Transformed(base, fn, inverse).cdf(at), base.cdf(0.5), 1e-5)

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from ..forecasts import Data, Requirement, any_violation
-from ..numerics import Shape, nan_gradient_where
+from ..numerics import Shape, nan_gradient_where, tangent_only
 from ._formula import Arguments, Formula, Program
 from ._masks import shield_masked, with_event_axes
 from ._precision import promote
@@ -54,7 +54,12 @@ def _run(formula: Formula, options: tuple[Any, ...], arguments: Arguments, where
         value += nan_gradient_where(spoiled, per_case(every_input))
         return value if where is None else jnp.where(per_case(where), value, 0)
 
-    return jax.tree.map(finish, formula.compute(*arguments, *options))
+    result = formula.compute(*arguments, *options)
+    moved = arguments[0]._for_derivatives(formula.name) if formula.accepts else arguments[0]
+    if moved is not arguments[0]:
+        near = formula.compute(moved, *arguments[1:], *options)
+        result = jax.tree.map(lambda a, b: jax.lax.stop_gradient(a) + tangent_only(b), result, near)
+    return jax.tree.map(finish, result)
 
 
 def _with_whole_cases(formula: Formula, arguments: Arguments) -> Arguments:

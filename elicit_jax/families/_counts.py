@@ -1,7 +1,7 @@
 """What the laws of counts share."""
 
 import abc
-from typing import Any
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +11,7 @@ from ..numerics import Batch, tangent_only
 from ..numerics.special import Tail, clamp, half_line_rule
 from ._family import Family
 from ._location_scale import at_the_ends
+from ._parameters import rebuilt
 from ._per_case import Pair, per_case
 
 _SUMMED_TAILS = 6
@@ -81,6 +82,16 @@ class ClosedFormCounts(Counts):
     @abc.abstractmethod
     def _growth(self, k: int) -> Batch:
         """`P(X = k + 1) / P(X = k)`."""
+
+    def _for_derivatives(self, formula: str | None) -> Self:
+        """At a mean or a probability of 0, the other counts have a slope but no logarithm."""
+        if formula in ("crps", "log_score", "mean", "variance"):  # these have one-sided slopes
+            return self
+        own = {n: getattr(self, n, None) for n in ("rate", "mu", "prob")}
+        moved = {n: off_zero(x) for n, x in own.items() if x is not None}
+        if (prob := moved.get("prob")) is not None:
+            moved["prob"] = prob - (prob == 1) * jnp.finfo(prob.dtype).epsneg
+        return rebuilt(self, **moved)
 
     def _log_tails_at(self, k: Batch) -> Pair:
         (lower, upper), (mean, variance) = self._tail(k)[0].logs(), self._mean_and_variance()

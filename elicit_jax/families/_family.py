@@ -99,6 +99,11 @@ class Family(Forecast):
         typical = {name: jnp.full_like(getattr(self, name), own.typical) for name, own in domains}
         return rebuilt(self, **inner, **typical)
 
+    def _for_derivatives(self, formula: str | None) -> Self:
+        inner = {name: own for name, own in vars(self).items() if _is_family(own)}
+        moved = {name: own._for_derivatives(None) for name, own in inner.items()}
+        return rebuilt(self, **moved) if any(moved[n] is not inner[n] for n in inner) else self
+
     def _zeros(self) -> Batch:
         """With the batch's shape, dtype and sharding."""
         first = jax.tree.leaves(self)[0]

@@ -66,7 +66,11 @@ class Transformed(Family):
         need = "be defined and increasing on the base's support"
         falls, values = _falls(self)
         own = Requirement("fn", need, falls > 0, values)
-        return [*self.base.requirements(outcome, eps), own]
+        found = [*self.base.requirements(outcome, eps), own]
+        if self.inverse is not None:
+            misses, back = _misses(self)
+            found.append(Requirement("inverse", "undo `fn`", (misses > 0) & (falls == 0), back))
+        return found
 
     def _density_requirements(self) -> Needs:
         is_flat, values = _has_flat_part(self)
@@ -240,6 +244,22 @@ def _has_flat_part(family: Transformed) -> tuple[Batch, Array]:
     """As 0 or 1, and the values of `fn` at some quantiles of the base."""
     x, y, is_flat = _at_quantiles(family)
     return is_flat.any(0).astype(x.dtype), jnp.moveaxis(y, 0, -1)
+
+
+@per_case
+def _misses(family: Transformed) -> tuple[Batch, Array]:
+    """Whether `inverse` fails to undo `fn` at some quantiles, as 0 or 1, and its values there."""
+    x = fixed_quantiles(family.base, *_CHECKED_LEVELS[1:-1])
+    y = family._forward(x)
+    back = family._invert(y)
+    # It is compared after `fn` again, since any point of a flat part will do.
+    rounding = jnp.finfo(x.dtype).eps * (jnp.abs(y) + jnp.abs(x * family._slope(x)))
+    is_close = jnp.abs(family._forward(back) - y) <= 1e-3 * (y[-1] - y[0]) + 64 * rounding
+    least, greatest = family._support()
+    misses = (~is_close & (y > least) & (y < greatest) & jnp.isfinite(rounding + y[-1] - y[0])).any(
+        0
+    )
+    return misses.astype(x.dtype), jnp.moveaxis(back, 0, -1)
 
 
 def _at_quantiles(family: Transformed) -> tuple[Array, Array, Array]:

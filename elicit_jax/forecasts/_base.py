@@ -93,6 +93,10 @@ class Forecast(Labelled):
         """For the formulas alone: with batch axes of length 1 in an array that all cases share."""
         return self
 
+    def _for_derivatives(self, formula: str | None) -> Self:
+        """A nearly equal forecast, if the named formula would lose a derivative at this one."""
+        return self
+
     def placeholder(self) -> Self:
         """A valid forecast of the same shape, to stand in for masked cases."""
         return jax.tree.map(jnp.ones_like, self)
