@@ -4,8 +4,9 @@ The last block of a batch may be short. It goes through a copy, in which the spa
 last case. So nothing outside an array is read or written, and every lane holds real data.
 """
 
+import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ Layout = Literal["shared", "packed", "strided", "columns"]
 next to each other, with any step between the entries of one."""
 
 _LINE = 64  # bytes in a line of the cache
+_MOST_SHUFFLED = 4  # entries of a case; longer rows take fewer steps by tiles
 _PREFETCH_AHEAD = 4096  # bytes, at least
 
 
@@ -80,6 +82,12 @@ class Block:
 
         if memory.layout == "columns":
             code.repeat(size, column)
+        elif memory.layout == "packed" and size <= _MOST_SHUFFLED:
+            self._prefetch(given, size, 0)
+            vectors = [code.load(source.at(0, i * code.lanes), raw) for i in range(size)]
+            for i in range(size):
+                x = self._picked(vectors, range(i, size * code.lanes, size))
+                code.store(x, buffer.slot(i))
         else:
             self._for_tiles(size, tile)
         return buffer.view()
@@ -92,7 +100,9 @@ class Block:
             places = (code.affine(start, 1, min(i, size - 1)) for i in range(code.lanes))
             columns = [code.load(buffer.slot(place), raw) for place in places]
             for i, x in enumerate(self._transposed(columns)):
-                self._store_row(target.at(i, start), size, x)
+                # A masked store is slow on many processors. A later row overwrites any excess.
+                room = size * (code.lanes - i if memory.layout == "packed" else 1)
+                self._store_row(target.at(i, start), size, room, x)
 
         def column(*index: Index) -> None:
             x = packed(code, code.splat(value(*index)))
@@ -102,7 +112,13 @@ class Block:
             for_each(code, value.shape, value.cost, column)
         else:
             buffer = stored(value).buffer  # pyright: ignore[reportAttributeAccessIssue]
-            self._for_tiles(size, tile)
+            if memory.layout == "packed" and size <= _MOST_SHUFFLED:
+                columns = [code.load(buffer.slot(i), raw) for i in range(size)]
+                order = [i * code.lanes + lane for lane in range(code.lanes) for i in range(size)]
+                for i, own in enumerate(itertools.batched(order, code.lanes, strict=True)):
+                    code.store(self._picked(columns, own), target.at(0, i * code.lanes))
+            else:
+                self._for_tiles(size, tile)
         self._copy_if(self.is_short, copy, given, size, fills=False)
 
     def _matrices(
@@ -147,6 +163,16 @@ class Block:
         with code.only_if(condition, share=0):
             code.repeat(code.lanes, lambda lane: code.repeat(size, lambda entry: copy(lane, entry)))
 
+    def _picked(self, vectors: list[Register], places: Sequence[int]) -> Register:
+        """The entries at these places of the vectors, laid end to end."""
+        lanes, result = self.code.lanes, vectors[0]
+        order = [place % lanes for place in places]
+        for i, vector in enumerate(vectors[1:], 1):
+            own = zip(places, order, strict=True)
+            order = [lanes + p % lanes if p // lanes == i else kept for p, kept in own]
+            result, order = self.code.shuffle(result, vector, order), range(lanes)
+        return result
+
     # Rows become columns, and back, a square tile at a time.
 
     def _for_tiles(self, size: int, body: Callable[[Index], None]) -> None:
@@ -167,9 +193,9 @@ class Block:
         call = code.call(vector, f"llvm.masked.load.{code.suffix(raw)}.p0", *arguments)
         return Register(raw, False, vector, code.named(call))
 
-    def _store_row(self, pointer: str, size: int, x: Register) -> None:
+    def _store_row(self, pointer: str, size: int, room: int, x: Register) -> None:
         code = self.code
-        if size >= code.lanes:
+        if room >= code.lanes:
             return code.store(x, pointer)
         function = f"llvm.masked.store.{code.suffix(x.dtype)}.p0"
         code.do(code.call("void", function, x, f"ptr {pointer}", "i32 1", self._mask(size)))
