@@ -87,13 +87,12 @@ def summary(rows: Sequence[Row]) -> str:
         return [
             call,
             *(number(statistics.geometric_mean(r), "x") if r else "" for r in (libraries, by_hand)),
-            f"{sum(ratio >= 2 for ratio in libraries)} of {len(libraries)}",
-            f"{sum(ratio < 1 for ratio in libraries)}",
+            f"{sum(ratio < 0.9 for ratio in libraries + by_hand)} of {len(own)}",
             f"{sum(not row.missed for row in aimed)} of {len(aimed)}" if aimed else "",
         ]
 
-    titles = ["Call", "Beside libraries", "Beside hand-written JAX", "2x a library or more"]
-    titles += ["A library wins", "Targets met"]
+    titles = ["Call", "Beside libraries", "Beside hand-written JAX", "Rows below 0.9x"]
+    titles += ["Targets met"]
     calls = [call for call in CALLS if any(row.call == call for row in rows)]
     return _table(titles, 1, (line(cells(call)) for call in calls))
 

@@ -113,10 +113,17 @@ class LogNormal(_LogFamily):
         return []
 
     def _crps_parts(self, z: Batch, x: Batch) -> Pair:
-        # In logarithms, because the mean may overflow where the score does not.
-        log_mean = self.loc + self.scale**2 / 2
-        at_zero = 2 * jnp.exp(log_mean + Normal._log_upper_tail(self.scale / math.sqrt(2)))
-        return at_zero, exp_or_zero(log_mean + Normal._unit_log_tails(z - self.scale)[0])
+        scale, log_mean = self.scale + jnp.zeros_like(z), self.loc + self.scale**2 / 2
+        mean, is_wide = jnp.exp(log_mean), (log_mean > 60) | (scale > 8)
+        plain = mean * jax.lax.erfc(scale / 2), mean * jax.lax.erfc((scale - z) / math.sqrt(2)) / 2
+
+        def in_logarithms() -> Pair:
+            """The mean may overflow, and a tail underflow, where their product does neither."""
+            at_zero = 2 * jnp.exp(log_mean + Normal._log_upper_tail(scale / math.sqrt(2)))
+            partial = exp_or_zero(log_mean + Normal._unit_log_tails(z - scale)[0])
+            return jnp.where(is_wide, at_zero, plain[0]), jnp.where(is_wide, partial, plain[1])
+
+        return jax.lax.cond(is_wide.any(), in_logarithms, lambda: plain)
 
     @staticmethod
     def _log_growth(scale: Batch) -> Batch:
