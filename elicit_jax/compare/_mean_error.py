@@ -34,7 +34,7 @@ class MeanError(NamedTuple):
     """Of the mean, not of a case."""
 
     @property
-    def drifts(self) -> Bool[np.ndarray, "*batch"]:
+    def drifts(self) -> Bool[np.ndarray, "*batch"] | np.bool_:
         """Whether the series is so like a random walk that no law holds."""
         return np.isnan(self.degrees)
 
@@ -75,7 +75,8 @@ def skewness_of_mean(centred: Float[np.ndarray, "*batch n"], variance: _Each) ->
     n, squares = centred.shape[-1], centred**2
     second, third = squares.sum(-1), np.vecdot(squares, centred)
     of_a_case = third / second**1.5 * n * (n - 1) ** 0.5 / (n - 2)  # adjusted for a small sample
-    return of_a_case * np.sqrt(np.maximum(variance / second, 1 / n))
+    share = np.maximum(variance / second, 1 / n)
+    return of_a_case * np.sqrt(share)
 
 
 def mean_error(series: Float[np.ndarray, "*batch n"], horizon: int) -> MeanError:
@@ -90,9 +91,10 @@ def mean_error(series: Float[np.ndarray, "*batch n"], horizon: int) -> MeanError
         centred /= scale[..., None]
         squares, most = squared_cosines(centred), cosine_count(n, horizon)
         flat = _flat_count(squares, horizon)
-        count = np.minimum(np.maximum(np.floor(flat), _FEWEST_COSINES), most)
+        count = np.floor(flat).clip(_FEWEST_COSINES, most)
         count = np.where(flat < _DRIFT, np.nan, count)
-        variance = np.vecdot(squares[..., :most], np.arange(most) < count[..., None]) / count
+        is_counted = np.arange(most) < count[..., None]
+        variance = np.vecdot(squares[..., :most], is_counted) / count
         skewness = skewness_of_mean(centred, variance)
     return MeanError(scale * np.sqrt(variance / n), count, skewness)
 
@@ -110,11 +112,16 @@ def _flat_count(squares: _Squares, horizon: int) -> Float[np.ndarray, "*batch"]:
     whitened = squares[..., :m] * (np.sin(angles) / np.sin(horizon * angles)) ** 2
     count = np.full(squares.shape[:-1], np.inf)
     while m >= 4:
-        band = whitened[..., :m]
-        r = band @ np.cos(np.arange(1, m + 1) * (np.pi / (m + 1))) / band.sum(-1)
-        if (is_clear := r > evidence / m**0.5).any():
-            flat = _FLAT_SHARE * (m + 1) * (1 - r) / np.sqrt(r)
-            flat = np.where(r > _EVIDENCE_OF_DRIFT / m**0.5, flat, np.maximum(flat, _DRIFT))
-            count = np.where(is_clear, np.minimum(count, flat), count)
+        np.minimum(count, _flat_count_in(whitened[..., :m], evidence), out=count)
         m, evidence = m // 2, _EVIDENCE_IF_SLOW
     return count
+
+
+def _flat_count_in(band: _Squares, evidence: float) -> Float[np.ndarray, "*batch"]:
+    """Infinite where the band's correlation is not clear."""
+    m = band.shape[-1]
+    angles = np.arange(1, m + 1) * (np.pi / (m + 1))
+    r = band @ np.cos(angles) / band.sum(-1)
+    flat = _FLAT_SHARE * (m + 1) * (1 - r) / np.sqrt(r)
+    flat = np.where(r > _EVIDENCE_OF_DRIFT / m**0.5, flat, np.maximum(flat, _DRIFT))
+    return np.where(r > evidence / m**0.5, flat, np.inf)

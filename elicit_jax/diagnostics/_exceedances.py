@@ -103,7 +103,7 @@ def exceedance_test(
     found: Exceedances, basis: Basis, resamples: int, rng: np.random.Generator
 ) -> Finding:
     levels, (n, q), has_es = found.levels, basis.shape, found.shortfalls is not None
-    rarest = np.diff(np.r_[0, np.sort(levels), 1]).min()
+    rarest = float(np.diff(np.r_[0, np.sort(levels), 1]).min())
     is_one_sided, note = not np.ptp(found.hits) and not found.n_tied, ""
     if is_one_sided and n * (chance := _chance_of_other_side(found)) < 1:
         return undecided(

@@ -73,8 +73,7 @@ def bisect(
     def value_at(places: Indices) -> Vector:
         return _ordinal(places).view(np.float64) if is_range else np.asarray(values)[places]
 
-    low, high = (np.full(len(parts), end) for end in ends)
-    while (low < high).any():
+    def halved(parts: Indices, low: Indices, high: Indices) -> list[Indices]:
         middle = (low >> 1) + (high >> 1) + (low & high & 1)
         theta = for_each_case(value_at(middle), groups[parts], len(weights))
         pulls = weights * identify(theta)
@@ -85,7 +84,11 @@ def bisect(
         cuts = np.where(low < high, _cuts(pulls, parts, stops - parts, sizes), stops)
         is_filled = np.column_stack([cuts > parts, cuts < stops])
         halves = (parts, cuts), (low, middle + 1), (middle, high)
-        parts, low, high = (np.column_stack(pair)[is_filled] for pair in halves)
+        return [np.column_stack(pair)[is_filled] for pair in halves]
+
+    low, high = (np.full(len(parts), end) for end in ends)
+    while (low < high).any():
+        parts, low, high = halved(parts, low, high)
     fit = value_at(low)
     fit[np.abs(fit) < np.finfo(float).tiny] = 0  # XLA takes these for 0
     return for_each_case(fit, parts, len(groups))

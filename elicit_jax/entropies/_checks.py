@@ -146,13 +146,13 @@ def _midpoints(entropy: Entropy, p: Points, q: Points, move_p: int, move_q: int)
     found = [_divergence_and_noise(entropy, *pair) for pair in [middle, (p, q), other]]
     (at_middle, first, second), noises = zip(*found, strict=True)
     with np.errstate(invalid="ignore"):
-        return _verdict(at_middle - (first + second) / 2, np.sum(noises, axis=0), *middle)
+        return _verdict(at_middle - (first + second) / 2, np.stack(noises).sum(axis=0), *middle)
 
 
 def _points(points: int | Data) -> Points:
     is_count = isinstance(points, int | np.integer)
     array = np.asarray(points, float)
-    size = int(points) if is_count else array.shape[-1] if array.ndim == 2 else 1
+    size = int(points) if is_count else np.size(array, 1) if array.ndim == 2 else 1
     if not 1 + is_count <= size <= _MOST_DIMENSIONS:
         raise ValueError(f"`points` may have {1 + is_count} to {_MOST_DIMENSIONS} coordinates.")
     if is_count:

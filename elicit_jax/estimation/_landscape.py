@@ -40,8 +40,8 @@ class Landscape:
         losses, slopes = self.losses_and_slopes(free)
         weights = self.weights
         # Outliers must not set the unit.
-        ends = np.quantile(losses, [0.05, 0.95], weights=weights, method="inverted_cdf")
-        losses = np.clip(losses, *ends) if ends[0] < ends[1] else losses
+        low, high = np.quantile(losses, [0.05, 0.95], weights=weights, method="inverted_cdf")
+        losses = np.clip(losses, low, high) if low < high else losses
         unit_loss = float(weights @ (np.abs(losses - weights @ losses) + 0.01 * np.abs(losses)))
         products = slopes.T @ (weights[:, None] * slopes)
         sizes = np.sqrt(np.diag(products))

@@ -5,6 +5,8 @@ it are a positive `β` and `k` others, `φ`. The ratios `ρ = E φ / E β` depen
 and the loss is `‖ρ‖² β(y) - 2 ρ·φ(y)`.
 """
 
+from typing import Any, cast
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -51,9 +53,9 @@ def build_ratio_route(survey: Survey) -> RatioRoute | None:
         return None
     # Ratios of mean 0 and unit covariance under the uniform distribution.
     rest = span - np.outer(span.sum(-1) / beta.sum(), beta)
-    weight = np.sqrt(np.where(beta > 1e-9, beta, 1))
-    phi = np.linalg.svd(rest / weight, full_matrices=False)[2][:k] * weight * np.sqrt(n)
-    phi = _coupled(survey, beta, phi)
+    weight = np.where(beta > 1e-9, beta, 1) ** 0.5
+    directions = np.linalg.svd(rest / weight, full_matrices=False).Vh[:k]
+    phi = _coupled(survey, beta, directions * weight * n**0.5)
 
     # Two distributions far apart, so that their influence functions give the features accurately.
     w = survey.influences / survey.scale[:, None]
@@ -68,14 +70,19 @@ def build_ratio_route(survey: Survey) -> RatioRoute | None:
 def _denominator(span: np.ndarray) -> np.ndarray | None:
     """A function in the span, of mean 1, that is positive on every outcome that matters."""
     ones = np.ones(span.shape[1])
-    if np.allclose(span.T @ (span @ ones), 1, rtol=0, atol=1e-9):
+    projected = span.T @ span.sum(-1)
+    if np.allclose(projected, 1, rtol=0, atol=1e-9):
         return ones
     from scipy.optimize import linprog  # slow to import, and rarely needed
 
     sizes = np.linalg.norm(span, axis=0)
     columns = (span / sizes).T[sizes > 1e-9]
-    found = linprog(columns.sum(0), A_ub=-columns, b_ub=-ones[: len(columns)], bounds=(None, None))
-    return found.x @ span / np.mean(found.x @ span) if found.success else None
+    solve = cast(Any, linprog)  # pyright would take a minute to infer its type
+    found = solve(columns.sum(0), A_ub=-columns, b_ub=-ones[: len(columns)], bounds=(None, None))
+    if not found.success:
+        return None
+    beta = found.x @ span
+    return beta / beta.mean()
 
 
 def _coupled(survey: Survey, beta: np.ndarray, phi: np.ndarray) -> np.ndarray:
@@ -85,7 +92,8 @@ def _coupled(survey: Survey, beta: np.ndarray, phi: np.ndarray) -> np.ndarray:
     slopes = (phi - ratios[..., None] * beta) @ np.linalg.pinv(w / survey.scale[:, None])
     mix = np.eye(survey.k)
     for _ in range(8):
-        if all(len(blocks_of(one)) == 1 for one in couplings((mix @ slopes).mT @ (mix @ slopes))):
+        mixed = mix @ slopes
+        if all(len(blocks_of(one)) == 1 for one in couplings(mixed.mT @ mixed)):
             break
         direction = survey.rng.normal(size=survey.k)
         mix = np.eye(survey.k) + 0.5 * np.outer(direction, direction) / (direction @ direction)
