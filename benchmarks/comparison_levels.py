@@ -71,7 +71,7 @@ def _misses(law: Any, dates: int, horizon: int, correlation: float) -> np.ndarra
     table = {
         "target": target,
         "model": np.array(["baseline", "model"])[model],
-        "forecast_date": np.datetime64("2025-01-04") + 7 * week,
+        "forecast_date": np.datetime64("2025-01-04") + np.timedelta64(7, "D") * week,
         "horizon": horizon,
         "predicted": errors * (1 + model),
         "observed": 0.0,

@@ -34,7 +34,7 @@ def _scored_hub(rng: np.random.Generator, folder: Path, places: int) -> tuple[An
     centres = rng.normal(size=len(model) // 5).repeat(5)
     table = {
         "model": model.astype(str),
-        "forecast_date": np.datetime64("2025-01-04") + 7 * week,
+        "forecast_date": np.datetime64("2025-01-04") + np.timedelta64(7, "D") * week,
         "location": place,
         "horizon": horizon + 1,
         "quantile_level": levels[level],

@@ -19,7 +19,7 @@ def forecasts(spreads, weeks=20, horizons=(1,), seed=0, days=7):
     errors = rng.normal(size=(len(spreads), weeks))[model, week] + rng.normal(0, 0.3, len(model))
     table = {
         "model": np.array(list(spreads))[model],
-        "forecast_date": np.datetime64("2025-01-04") + days * week,
+        "forecast_date": np.datetime64("2025-01-04") + np.timedelta64(days, "D") * week,
         "location": place,
         "horizon": np.array(horizons)[step],
         "predicted": errors * np.array(list(spreads.values()))[model],

@@ -26,7 +26,7 @@ def points(models, weeks, seed=0):
     errors = rng.normal(size=(len(models), weeks + 1, 2))[model, week + horizon, place]
     table = {
         "model": np.array(models)[model],
-        "forecast_date": np.datetime64("2025-01-04") + 7 * week,
+        "forecast_date": np.datetime64("2025-01-04") + np.timedelta64(7, "D") * week,
         "location": place,
         "horizon": horizon + 1,
         "predicted": errors * (1 + model),
