@@ -95,7 +95,7 @@ def _derived_job(name: str, n: int) -> Job:
         lambda rng, _: _state(rng, max(2, found().head_size), (n,)),
         _step(lambda z, y: found().score(found().head(z[:, : found().head_size]), y)),
         {BY_HAND: _step(_WRITTEN[name])},
-        target=1 / 3,
+        target=0.8,
         agree=lambda ours, _: np.isfinite(ours[0]),  # two losses for one statistic may differ
     )
 
