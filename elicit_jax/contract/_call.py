@@ -78,7 +78,7 @@ def _concrete_kinds(kind: type[Forecast]) -> list[str]:
 def score_cases(formula: Formula, forecast: Any, outcome: Any, where: Any, *options: Any) -> Any:
     """Apply a score's formula under the rules. Options are static, apart from arrays in them."""
     is_plain = type(outcome) in PLAIN and _is_outside_transforms()
-    scores = repeated(formula, options, ((forecast, outcome), where)) if is_plain else None
+    scores = repeated(formula, options, (forecast, outcome), where) if is_plain else None
     if scores is not None:
         return scores
     check_pairing(formula, forecast, outcome)
@@ -93,7 +93,7 @@ def score_cases(formula: Formula, forecast: Any, outcome: Any, where: Any, *opti
         shapes["where"] = where.shape
     scores = _dispatch(formula, options, (forecast, outcome), where, common_batch_shape(shapes))
     if is_plain:
-        remember(formula, options, ((forecast, outcome), where))
+        remember(formula, options, (forecast, outcome), where)
     return scores
 
 

@@ -38,14 +38,14 @@ def one_case(
     The inputs have this structure, and leaves of these types.
     """
     key = program, structure, types, jax.config.jax_enable_x64  # pyright: ignore[reportAttributeAccessIssue]
-    if not (slot := _remembered(key)):
+    if not (slot := slot_for(key)):
         slot.append(_for_inputs(inputs, *key))
     return slot[0]
 
 
-@functools.lru_cache(maxsize=256)
-def _remembered(_key: Hashable) -> list[OneCase | None]:
-    """A place for the answer, which keeps none of the inputs alive."""
+@functools.lru_cache(maxsize=512)
+def slot_for(_key: Hashable) -> list[Any]:
+    """A place for what is found out about a kind of call. It keeps none of the inputs alive."""
     return []
 
 

@@ -4,18 +4,18 @@ Checks and planning take several times as long as such a kernel. They read only 
 strides, so their outcome is remembered.
 """
 
-import functools
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from jax.tree_util import tree_flatten
 
 from ..kernels import lanes
-from ._formula import Formula, Program, split
+from ._formula import Arguments, Formula, Program, split
 from ._in_place import direct_call
-from ._stand_ins import may_hold_code
+from ._one_case import slot_for
+from ._stand_ins import is_known_without_code
 
 # Other types may carry labels or masks, or lie on a device.
 PLAIN = frozenset([np.ndarray, float, int, bool, np.float32, np.float64, np.int64])
@@ -25,12 +25,9 @@ Slot = list[Callable[[list[np.ndarray]], Any] | None]
 """Empty until a call has passed the checks. Then it holds the direct call, if there is one."""
 
 
-def repeated(formula: Formula, options: tuple[Any, ...], data: Any) -> Any:
-    """The scores, or `None` if the call must take the long way, which also explains a NaN.
-
-    `data` is the arguments and `where`.
-    """
-    slot, arrays = _look_up(formula, options, data)
+def repeated(formula: Formula, options: tuple[Any, ...], arguments: Arguments, where: Any) -> Any:
+    """The scores, or `None` if the call must take the long way, which also explains a NaN."""
+    slot, arrays = _look_up(formula, options, arguments, where)
     if not (slot and slot[0]):
         return None
     outputs, structure = slot[0](arrays)
@@ -40,29 +37,30 @@ def repeated(formula: Formula, options: tuple[Any, ...], data: Any) -> Any:
     return structure.unflatten(outputs)
 
 
-def remember(formula: Formula, options: tuple[Any, ...], data: Any) -> None:
+def remember(formula: Formula, options: tuple[Any, ...], arguments: Arguments, where: Any) -> None:
     """Note that this call has passed the checks."""
-    slot, arrays = _look_up(formula, options, data)
+    slot, arrays = _look_up(formula, options, arguments, where)
     if not slot:
         skeleton, option_arrays = split(options)
-        slot.append(direct_call(Program(formula, skeleton), (option_arrays, *data), arrays))
+        inputs = option_arrays, arguments, where
+        slot.append(direct_call(Program(formula, skeleton), inputs, arrays))
 
 
-def _look_up(formula: Formula, options: Any, data: Any) -> tuple[Slot, list[np.ndarray]]:
-    leaves, structure = tree_flatten(tree := (options, data))
-    if may_hold_code(tree, leaves, structure) or not lanes.is_available():
+def _look_up(
+    formula: Formula, options: Any, arguments: Arguments, where: Any
+) -> tuple[Slot, list[np.ndarray]]:
+    # The long way searches this same tree for a user's code, which a key must not keep alive.
+    leaves, structure = tree_flatten((arguments, options))
+    if not (is_known_without_code(structure) and lanes.is_available()):
         return [None], []
     count = structure.children()[0].num_leaves
-    static = [None if type(leaf) is np.ndarray else leaf for leaf in leaves[:count]]
-    leaves[:count] = [leaf for leaf in leaves[:count] if type(leaf) is np.ndarray]
-    kinds = tuple(map(type, leaves))
+    static = [None if type(leaf) is np.ndarray else leaf for leaf in leaves[count:]]
+    data = [leaf for leaf in leaves[count:] if type(leaf) is np.ndarray] + leaves[:count]
+    if where is not None:
+        data.append(where)
+    kinds = tuple(map(type, data))
     if not (PLAIN.issuperset(kinds) and _STATIC.issuperset(map(type, static))):
         return [None], []
-    arrays = list(map(np.asarray, leaves))
+    arrays = list(map(np.asarray, data))
     layouts = [(own.shape, own.strides, own.dtype) for own in arrays]
-    return _remembered((formula, structure, kinds, *static, *layouts)), arrays
-
-
-@functools.lru_cache(maxsize=256)
-def _remembered(_key: Hashable) -> Slot:
-    return []
+    return slot_for((formula, structure, kinds, *static, *layouts)), arrays

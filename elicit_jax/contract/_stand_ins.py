@@ -116,6 +116,11 @@ _without_code: set[Any] = set()
 """The structures of trees that were searched, and hold none of a user's code."""
 
 
+def is_known_without_code(structure: Any) -> bool:
+    """Whether `may_hold_code` has found none in a tree like this. Its leaves may still be code."""
+    return structure in _without_code
+
+
 def may_hold_code(tree: Any, leaves: list[Any], structure: Any) -> bool:
     """Whether the tree needs `with_current_code`. It is quick for a tree that does not."""
     if any(map(callable, leaves)):
