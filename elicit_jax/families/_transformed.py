@@ -249,17 +249,14 @@ def _has_flat_part(family: Transformed) -> tuple[Batch, Array]:
 @per_case
 def _misses(family: Transformed) -> tuple[Batch, Array]:
     """Whether `inverse` fails to undo `fn` at some quantiles, as 0 or 1, and its values there."""
-    x = fixed_quantiles(family.base, *_CHECKED_LEVELS[1:-1])
-    y = family._forward(x)
+    x, y = (own[1:-1] for own in _at_quantiles(family)[:2])
     back = family._invert(y)
     # It is compared after `fn` again, since any point of a flat part will do.
     rounding = jnp.finfo(x.dtype).eps * (jnp.abs(y) + jnp.abs(x * family._slope(x)))
     is_close = jnp.abs(family._forward(back) - y) <= 1e-3 * (y[-1] - y[0]) + 64 * rounding
     least, greatest = family._support()
-    misses = (~is_close & (y > least) & (y < greatest) & jnp.isfinite(rounding + y[-1] - y[0])).any(
-        0
-    )
-    return misses.astype(x.dtype), jnp.moveaxis(back, 0, -1)
+    can_tell = (y > least) & (y < greatest) & jnp.isfinite(rounding + y[-1] - y[0])
+    return (can_tell & ~is_close).any(0).astype(x.dtype), jnp.moveaxis(back, 0, -1)
 
 
 def _at_quantiles(family: Transformed) -> tuple[Array, Array, Array]:
