@@ -16,8 +16,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import elicit_jax as ej
-from elicit_jax.batch import _pages, _pipeline
-from elicit_jax.contract import slabs
+from elicit_jax.execution import slabs
+from elicit_jax.execution.streaming import _pages, _progress
 
 RNG = np.random.default_rng(0)
 X, Y = RNG.normal(size=(6, 10, 3)), RNG.normal(size=(6, 10))
@@ -188,12 +188,12 @@ def test_only_long_work_on_a_terminal_shows_a_bar(monkeypatch, capsys):
         return err
 
     monkeypatch.setenv("TERM", "xterm")
-    monkeypatch.setattr(_pipeline, "_QUIET_SECONDS", 0)
+    monkeypatch.setattr(_progress, "_QUIET_SECONDS", 0)
     assert not shown()
     monkeypatch.setenv("FORCE_COLOR", "1")  # rich then takes stderr for a terminal
     assert "Scoring" in shown()
     assert not shown(progress=False)
-    monkeypatch.setattr(_pipeline, "_QUIET_SECONDS", 1000)
+    monkeypatch.setattr(_progress, "_QUIET_SECONDS", 1000)
     assert not shown()
 
 

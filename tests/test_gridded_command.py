@@ -13,9 +13,9 @@ from grids import AREAS, LEADS, MEMBERS, TRUTH, assert_same, crps, truth_after_l
 from typer.testing import CliRunner
 
 import elicit_jax as ej
-from elicit_jax.batch import _pipeline
 from elicit_jax.cli import app
 from elicit_jax.cli._gridded import is_gridded
+from elicit_jax.execution.streaming import _progress
 from elicit_jax.xarray.files import _blocks, _rows
 
 CRPS = crps(MEMBERS, TRUTH)
@@ -239,7 +239,7 @@ def test_a_lead_is_known_by_its_units(run):
 
 
 def test_long_work_on_a_terminal_shows_a_bar(run, small_blocks, monkeypatch):
-    monkeypatch.setattr(_pipeline, "_QUIET_SECONDS", 0)
+    monkeypatch.setattr(_progress, "_QUIET_SECONDS", 0)
     assert "Scoring" not in run().stderr
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setenv("FORCE_COLOR", "1")  # rich then takes stderr for a terminal

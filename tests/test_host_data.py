@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import elicit_jax as ej
-from elicit_jax.contract import _call, _in_chunks, _in_place, _one_case, _traced
+from elicit_jax.execution import _call, _in_chunks, _in_place, _one_case, _traced
 
 
 @pytest.mark.parametrize(

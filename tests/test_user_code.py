@@ -14,7 +14,7 @@ from jax.sharding import AxisType, NamedSharding, PartitionSpec
 from numpy.testing import assert_allclose
 
 import elicit_jax as ej
-from elicit_jax.contract import _one_case, _traced
+from elicit_jax.execution import _one_case, _traced
 from elicit_jax.forecasts import POSITIVE, Requirement, as_data, parameter
 
 rng = np.random.default_rng(0)

@@ -10,7 +10,7 @@ import numpy as np
 import optax
 from jaxtyping import Array, Float
 
-from ..contract import average
+from ..execution import average
 from ..forecasts import Ensemble
 from ..scores import crps
 

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from ..contract import Formula, check_pairing, score_cases
+from ..execution import Formula, check_pairing, score_cases
 from ..families import Family
 from ..forecasts import Data, Ensemble, Forecast, TabulatedCdf, check_cases, mantissa_bits, rounded
 from ._cases import Cases, Vector, as_floats, as_given, omits_missing, on_host, select_cases

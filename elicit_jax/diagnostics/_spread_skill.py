@@ -9,7 +9,7 @@ from jaxtyping import Array
 
 from .. import plots
 from .._arguments import MOST_BINS, checked_count
-from ..contract import Formula
+from ..execution import Formula
 from ..families import Family, moment_requirements
 from ..forecasts import Data, Ensemble, Requirement
 from ..numerics import one_minus_squares

@@ -1,5 +1,6 @@
 """Convex functions of a distribution, and the proper scores and divergences that they generate."""
 
+from ..forecasts import LogDensity as LogDensity
 from ._bregman import FromDivergence as FromDivergence
 from ._bregman import centroid as centroid
 from ._checks import is_bregman as is_bregman
@@ -15,7 +16,6 @@ from ._entropy import entropy_divergence as entropy_divergence
 from ._entropy import entropy_domain as entropy_domain
 from ._entropy import entropy_loss as entropy_loss
 from ._fisher import Fisher as Fisher
-from ._fisher import LogDensity as LogDensity
 from ._input_convex import InputConvex as InputConvex
 from ._kernel import Kernel as Kernel
 from ._mahalanobis import Mahalanobis as Mahalanobis

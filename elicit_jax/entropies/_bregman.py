@@ -6,7 +6,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from ..contract import average
+from ..execution import average
 from ..forecasts import Data, as_data, check_rows, shape_of
 from ._entropy import Entropy, check_entropy
 

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from ..contract import Formula, apply_to_vectors
+from ..execution import Formula, apply_to_vectors
 from ..forecasts import Data
 from ..kernels import on_cpu
 from ..numerics import call_isolated

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax.lax import stop_gradient
 from jaxtyping import Array, Float
 
-from ..contract import Formula, score_cases
+from ..execution import Formula, score_cases
 from ..families import Family, finished, joint_nodes, quadrature_requirements
 from ..forecasts import ClassForecast, Data, Forecast, Requirement
 from ..kernels import map_in_blocks

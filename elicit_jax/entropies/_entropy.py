@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from ..contract import Formula, apply_to_vectors, score_cases
+from ..execution import Formula, apply_to_vectors, score_cases
 from ..forecasts import (
     ClassForecast,
     Data,

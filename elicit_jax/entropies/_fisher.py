@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from ..contract import Formula, score_cases
+from ..execution import Formula, score_cases
 from ..families import (
     Family,
     MultivariateNormal,
@@ -19,33 +19,18 @@ from ..families import (
     quadrature_requirements,
 )
 from ..forecasts import (
-    GIVEN,
     Data,
     Forecast,
+    LogDensity,
     Requirement,
     Shape,
     as_data,
     check_rows,
-    parameter,
     shape_of,
 )
 from ..numerics import Batch, call_isolated, over_batch
 from ._density import between_laws
 from ._pair import Pair
-
-
-class LogDensity(eqx.Module):
-    """A forecast given by its log density up to a constant, for `hyvarinen_score`.
-
-    **Arguments:**
-
-    - `fn`: maps one outcome `[d]` to a number, and then outcomes are `[*batch, d]`. If it is
-      elementwise, each number is an outcome. It may be a module, whose arrays all cases share.
-    - `inputs`: `[*batch, k]`, to condition on. The call is then `fn(outcome, inputs)`.
-    """
-
-    fn: Callable[..., Any]
-    inputs: Data | None = parameter(GIVEN, default=None)
 
 
 class Fisher(eqx.Module):

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax.lax import stop_gradient
 from jaxtyping import Array, Float
 
-from ..contract import Formula, score_cases
+from ..execution import Formula, score_cases
 from ..forecasts import ClassForecast, Data, Forecast, Samples, omits_nan
 from ..kernels import euclidean_distance
 from ..numerics import is_heaviest, tangent_only

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from ..contract import Formula, apply_to_vectors
+from ..execution import Formula, apply_to_vectors
 from ..forecasts import Data
 from ..numerics import Batch
 from ._entropy import Entropy, check_entropy

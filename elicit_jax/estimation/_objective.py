@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from ..contract import Trace, split, trace
+from ..execution import Trace, split, trace
 from ..families import Enlarged
 from ..forecasts import Quantiles
 from ._free import Layout

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, PRNGKeyArray
 
-from ..contract import Formula, score_cases
+from ..execution import Formula, score_cases
 from ..forecasts import (
     Data,
     Forecast,

@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from ..contract import Formula, score_cases
+from ..execution import Formula, score_cases
 from ..forecasts import Data, Ensemble, as_data, axes_of, common_axes, omits_nan, shape_of
 from ._mixture import Mixture
 from ._normal import Normal

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from ..contract import Formula, score_cases
+from ..execution import Formula, score_cases
 from ..forecasts import (
     REAL,
     Axes,

@@ -15,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from ..contract import (
+from ..execution import (
     ReadsTracer,
     Request,
     Source,

@@ -37,6 +37,7 @@ from ._labels import check_rows as check_rows
 from ._labels import common_axes as common_axes
 from ._labels import pair_axes as pair_axes
 from ._labels import without_last as without_last
+from ._log_density import LogDensity as LogDensity
 from ._quantiles import Quantiles as Quantiles
 from ._quantiles import check_level_order as check_level_order
 from ._requirements import Requirement as Requirement

@@ -25,6 +25,8 @@ from ._plain_pairs import mean_distance as mean_distance
 from ._plain_pairs import pair_score as pair_score
 from ._row_sum import row_sum as row_sum
 from ._threads import THREADS as THREADS
+from ._threads import in_order as in_order
+from ._threads import in_parallel as in_parallel
 from ._threads import in_threads as in_threads
 from ._weighted_crps import is_worth_sorting_once as is_worth_sorting_once
 from ._weighted_crps import weighted_crps as weighted_crps

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from ..contract import Formula, score_cases
+from ..execution import Formula, score_cases
 from ..forecasts import (
     Data,
     Forecast,

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from ..contract import Formula, check_pairing, score_cases
+from ..execution import Formula, check_pairing, score_cases
 from ..forecasts import Bernoulli, ClassForecast, Data, Ensemble
 from ..kernels import row_sum
 from ..numerics import differs, divide, exceeds

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from ..contract import Formula, check_pairing, score_cases
+from ..execution import Formula, check_pairing, score_cases
 from ..families import Family, moment_requirements
 from ..forecasts import Data, Ensemble, Forecast, Quantiles, Requirement, TabulatedCdf, omits_nan
 from ..kernels import ensemble_crps, is_worth_sorting_once, weighted_crps

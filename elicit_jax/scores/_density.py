@@ -4,8 +4,8 @@ from typing import Any
 
 from jaxtyping import Array
 
-from ..contract import Formula, score_cases
 from ..entropies import Fisher
+from ..execution import Formula, score_cases
 from ..families import Family, MultivariateNormal, density_requirements
 from ..forecasts import ClassForecast, Data
 

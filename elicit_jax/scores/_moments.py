@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from ..contract import Formula, check_pairing, score_cases
+from ..execution import Formula, check_pairing, score_cases
 from ..families import Family, MultivariateNormal, moment_requirements
 from ..forecasts import Data, Ensemble, VectorEnsemble, omits_nan
 from ..kernels import heaviest_member, whitening

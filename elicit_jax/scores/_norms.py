@@ -6,8 +6,8 @@ For a family, a sum over the classes is the integral of the density plus the sum
 from collections.abc import Callable
 from typing import Any
 
-from ..contract import Formula, score_cases
 from ..entropies import Power, Pseudospherical, Quadratic, Spherical, entropy_loss
+from ..execution import Formula, score_cases
 from ..families import Family, power_requirements
 from ..forecasts import ClassForecast, Data
 

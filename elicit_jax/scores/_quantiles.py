@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from ..contract import Formula, check_pairing, score_cases
+from ..execution import Formula, check_pairing, score_cases
 from ..forecasts import Data, Quantiles
 from ..kernels import row_sum
 from ..numerics import pinball, ramp, times

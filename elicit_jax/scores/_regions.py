@@ -6,7 +6,7 @@
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from ..contract import Formula, check_pairing, score_cases
+from ..execution import Formula, check_pairing, score_cases
 from ..families import Censored, Family, Truncated, density_requirements, per_case
 from ..forecasts import Data
 from ..numerics.special import log_add

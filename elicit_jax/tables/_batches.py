@@ -1,12 +1,12 @@
 """One batch of forecasts to its scores: outcomes are attached, and unusable forecasts set aside."""
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
+from ..kernels import in_parallel
 from ._columns import LEVEL, MODEL, OUTCOME, REASON, TYPE, TYPE_ID, UNLISTED, VALUE
 from ._mismatches import reject_outcomes_above_the_maximum, with_signs_of_units
 from ._options import TRANSFORMS, Options
@@ -54,8 +54,7 @@ def score_batch(
         if kind == "sample":
             jobs.append(score_joint(group, tasks, options))
     # Most of a small hub's time goes to compiling, which threads do side by side.
-    with ThreadPoolExecutor(4) as pool:
-        return [part for parts in pool.map(summarised, jobs) for part in parts]
+    return [part for parts in in_parallel(summarised, jobs, 4) for part in parts]
 
 
 def _with_faults(forecasts: pl.DataFrame, kind: str, options: Options) -> pl.DataFrame:

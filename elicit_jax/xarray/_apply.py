@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ..batch import evaluate
-from ..contract import InvalidCaseError
+from ..execution import InvalidCaseError, evaluate
 from ._align import described_by
 from ._areas import stated_areas, with_areas_of
 from ._chunks import by_block, chunked_alike

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 import xarray as xr
 
-from .. import contract
+from .. import execution
 from ..forecasts.marked_missing import masked
 from ._cf import area_measure, bounds_of
 from ._roles import (
@@ -40,7 +40,7 @@ def latitude_weights(data: Labelled, rule: Literal["area", "cos"] = "area") -> x
         raise ValueError(f"There is no latitude among the coordinates: {listed(data.coords)}.")
     latitude = data.coords.variables[name]
     degrees = _degrees(latitude).values
-    weights = contract.latitude_weights(degrees)
+    weights = execution.latitude_weights(degrees)
     if rule == "cos":
         weights = np.sin(np.radians(90 - np.abs(degrees)))
     elif degrees.ndim != 1 or len(np.unique(degrees[np.isfinite(degrees)])) < len(degrees):
@@ -166,7 +166,7 @@ def _widths(
     steps = np.diff(meridians, append=meridians[0] + 360)
     eastwards = (meridians - meridians[(steps.argmax() + 1) % len(steps)]) % 360
     # The rule for rows, shrunk to a strip on the equator, where area is in proportion to width.
-    widths = contract.latitude_weights(eastwards * 1e-9)
+    widths = execution.latitude_weights(eastwards * 1e-9)
     if np.ptp(widths) < _UNEVEN * widths.mean():
         return None
     second, widest = np.sort(steps)[-2:]
@@ -234,7 +234,7 @@ def _from_centres(latitude: xr.Variable, longitude: xr.Variable) -> xr.Variable 
     """For a curvilinear grid. `None` if it folds over itself, as scattered points do."""
     for dim, other in (latitude.dims, latitude.dims[::-1]):
         if (latitude == (rows := latitude.isel({other: 0}))).all():
-            return xr.Variable([dim], contract.latitude_weights(rows.values))
+            return xr.Variable([dim], execution.latitude_weights(rows.values))
     if min(latitude.shape) < 2:
         return None
     points = _on_sphere(latitude.values, longitude.values)

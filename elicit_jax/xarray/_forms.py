@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from ..batch import property_behind
+from ..execution import property_behind
 from ..forecasts import ClassForecast, Ensemble, Quantiles, VectorEnsemble
 from ..forecasts.marked_missing import masked, without_inherited_range
 from ._align import aligned

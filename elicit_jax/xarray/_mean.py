@@ -5,6 +5,7 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 import xarray as xr
 
+from ..execution import is_bad_weight, weighted
 from ._align import aligned
 from ._areas import Rule, grid_weights, with_areas
 from ._roles import LATITUDE, find_dimension, listed, quantities, separators
@@ -65,9 +66,9 @@ def mean[L: (xr.DataArray, xr.Dataset)](
     count = np.prod([scores.sizes[name] for name in plain])
     rest = [name for name in dims if name in shares.dims]
     values = values.astype(np.float64, copy=False).sum(plain, skipna=False)
-    values = xr.where((shares == 0) & ~np.isfinite(values), 0, values)
+    terms = xr.apply_ufunc(weighted, values, shares, dask="allowed")
     total = shares.sum(rest, skipna=False) * count
-    means = (values * shares).sum(rest, skipna=False) / total.where(total > 0)
+    means = terms.sum(rest, skipna=False) / total.where(total > 0)
     gone = [name for name, own in scores.coords.items() if set(own.dims) & set(dims)]
     order = [name for name in scores.dims if name not in dims]
     return xr.DataArray(means.transpose(*order), scores.drop_vars(gone).coords, name=scores.name)
@@ -83,6 +84,6 @@ def _beside(scores: xr.DataArray, other: xr.DataArray, name: str) -> xr.Variable
 
 
 def _checked(weights: np.ndarray) -> np.ndarray:
-    if np.any(is_bad := (weights < 0) | (weights == np.inf)):
+    if np.any(is_bad := is_bad_weight(weights)):
         raise ValueError(f"`weights` must be finite and not negative, got {weights[is_bad][0]}.")
     return weights

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from ...contract import Formula, apply_to_vectors
+from ...execution import Formula, apply_to_vectors
 from ...forecasts import Bernoulli, Data, Requirement, check_labels
 from .._entropy import Entropy
 from ._events import checked_inputs

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from ...contract import Formula, apply_to_vectors
+from ...execution import Formula, apply_to_vectors
 from ...forecasts import Bernoulli, Data
 from ...numerics import tangent_only
 from .._entropy import Entropy, check_entropy, entropy_loss

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from ...contract import (
+from ...execution import (
     Formula,
     Skeleton,
     Source,

@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from ...contract import split, trace
+from ...execution import split, trace
 from ...kernels import no_mesh
 from ._statistic import Statistic, StatisticError
 from ._survey import in_float64

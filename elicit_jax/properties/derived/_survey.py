@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Float
 
 from ..._user_code import first_line
-from ...contract import split
+from ...execution import split
 from ...kernels import on_cpu
 from ._level_sets import LevelSets
 from ._statistic import Statistic, StatisticError

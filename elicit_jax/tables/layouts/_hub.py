@@ -2,12 +2,11 @@
 
 import functools
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import polars as pl
 
-from ...kernels import THREADS
+from ...kernels import THREADS, in_parallel
 from .._columns import FILE, MODEL, ROW, TYPE, TYPE_ID, UNLISTED, VALUE, distinct, label, storable
 from .._errors import InputError
 from .._options import Options
@@ -50,18 +49,19 @@ def open_hub(hub: Path, options: Options, reader: Reader) -> Source:
 
     def read(models: list[str]) -> Iterator[pl.DataFrame]:
         threads, batch, size = min(THREADS, _MOST_THREADS), [], 0
-        with ThreadPoolExecutor(threads) as pool:
-            for first in range(0, len(models), threads):
-                some = models[first : first + threads]
-                for found, errors, empty in pool.map(read_model, some, [files[m] for m in some]):
-                    skipped.extend(_publishable(error, hub) for error in errors)
-                    cautions.extend(f"No forecasts in {public_name(path, hub)}" for path in empty)
-                    if found is not None:
-                        batch.append(found)
-                        size += int(found[VALUE].list.len().sum())
-                if batch and (size >= _ENTRIES_IN_A_BATCH or some[-1] == models[-1]):
-                    yield pl.concat(batch).with_columns(_unlisted(tasks))
-                    batch, size = [], 0
+        for first in range(0, len(models), threads):
+            some = models[first : first + threads]
+            for found, errors, empty in in_parallel(
+                lambda m: read_model(m, files[m]), some, threads
+            ):
+                skipped.extend(_publishable(error, hub) for error in errors)
+                cautions.extend(f"No forecasts in {public_name(path, hub)}" for path in empty)
+                if found is not None:
+                    batch.append(found)
+                    size += int(found[VALUE].list.len().sum())
+            if batch and (size >= _ENTRIES_IN_A_BATCH or some[-1] == models[-1]):
+                yield pl.concat(batch).with_columns(_unlisted(tasks))
+                batch, size = [], 0
 
     return Source(hub, tasks, truth, list(files), read, [truth.note(hub)], cautions, skipped)
 

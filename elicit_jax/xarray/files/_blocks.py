@@ -10,8 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
-from ...batch import evaluate
-from ...contract import slabs
+from ...execution import evaluate, slabs, weighted
 from ...forecasts import Ensemble, Quantiles
 from ...forecasts.marked_missing import Missing
 from ...scores import crps, wis
@@ -101,7 +100,7 @@ class Block:
             kept, weights = kept & ~lacks_area, np.nan_to_num(weights)
         weights = kept * weights
         axes = tuple(i for i, dim in enumerate(self.dims) if dim not in self.kept_dims)
-        terms = (np.where(kept, own, 0) * weights for own in scores)
+        terms = (weighted(own, weights) for own in scores)
         sums = np.array([kept.sum(axes), weights.sum(axes), *(own.sum(axes) for own in terms)])
         written = np.where(kept, scores, np.nan) if self.request.out else None
         return Scored(sums, unscored, int(np.count_nonzero(kept & crosses)), written)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import polars as pl
 import xarray as xr
 
-from ...batch import progress_bar
+from ...execution import progress_bar
 from ...forecasts.marked_missing import RangeError
 from .._areas import stated_areas, with_areas
 from .._periods import MethodsError, PeriodsError, check_periods

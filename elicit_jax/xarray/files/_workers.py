@@ -1,13 +1,12 @@
 """Where the blocks run: on this machine's threads, or on a Dask cluster."""
 
 import contextlib
+import operator
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from ..._extras import needs_extra
-from ...batch import in_order
-from ...kernels import THREADS
+from ...kernels import THREADS, in_order, in_parallel
 
 Runner = Callable[[Iterable[Callable[[], Any]]], Iterator[Any]]
 
@@ -19,11 +18,11 @@ _PATIENCE_SECONDS = 30
 def workers(scheduler: str | None) -> Iterator[Runner]:
     """A function from jobs to their results, in order."""
     if scheduler is None:
-        pool = ThreadPoolExecutor(threads := min(THREADS + 1, _MOST_THREADS))
-        try:
-            yield lambda jobs: in_order(pool.submit, jobs, threads + 1)
-        finally:
-            pool.shutdown(cancel_futures=True)
+        with contextlib.ExitStack() as stack:
+            at_once = min(THREADS + 1, _MOST_THREADS)
+            yield lambda jobs: stack.enter_context(
+                contextlib.closing(in_parallel(operator.call, jobs, at_once))
+            )
         return
 
     with needs_extra("xarray"):

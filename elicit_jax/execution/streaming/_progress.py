@@ -1,26 +1,11 @@
-"""Keeping a few jobs ahead of their consumer, and showing how far they are."""
+"""Showing how far long work is."""
 
-import collections
 import contextlib
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 _QUIET_SECONDS = 2.0
-
-
-def in_order(submit: Callable[[Any], Any], jobs: Iterable[Any], ahead: int) -> Iterator[Any]:
-    """The results of the futures that `submit` makes, of which at most `ahead` exist at a time.
-
-    The fixed order makes sums reproducible, and the first error the one that is raised.
-    """
-    running = collections.deque()
-    for job in jobs:
-        running.append(submit(job))
-        if len(running) >= ahead:
-            yield running.popleft().result()
-    while running:
-        yield running.popleft().result()
 
 
 @contextlib.contextmanager

@@ -44,7 +44,7 @@ def average(
         return _jax_average(*jax.tree.map(for_jax, (scores, weights, where)), axis)
 
     if weights is not None:
-        bad = _is_bad_weight(np.asarray(weights)) & (True if where is None else where)
+        bad = is_bad_weight(np.asarray(weights)) & (True if where is None else where)
         if bad.any():
             index = tuple(map(int, np.unravel_index(bad.argmax(), bad.shape)))
             own = tuple(np.mod(index[bad.ndim - np.ndim(weights) :], np.shape(weights)).astype(int))
@@ -73,12 +73,17 @@ def _check_one_axis_fits(shape: tuple[int, ...], **per_case: Any) -> None:
 def _jax_average(scores: Data, weights: Data | None, where: Data | None, axis: Axis) -> Data:
     dtype = precision_of((scores, weights))
     if weights is not None:
-        weights = weights.astype(dtype) * jnp.where(_is_bad_weight(weights), jnp.nan, 1)
+        weights = weights.astype(dtype) * jnp.where(is_bad_weight(weights), jnp.nan, 1)
     return _mean(jnp, scores.astype(dtype), weights, where, axis, dtype)
 
 
-def _is_bad_weight(weights: Data) -> Data:
+def is_bad_weight(weights: Data) -> Data:
     return (weights < 0) | (weights == np.inf)
+
+
+def weighted(scores: Data, weights: Data, xp: Any = np) -> Data:
+    """The terms of every weighted sum. A case of weight 0 does not count, even if NaN."""
+    return weights * xp.where((weights == 0) & ~xp.isfinite(scores), 0, scores)
 
 
 def _mean(xp: Any, scores: Data, weights: Any, where: Any, axis: Axis, dtype: Any) -> Data:
@@ -88,5 +93,5 @@ def _mean(xp: Any, scores: Data, weights: Any, where: Any, axis: Axis, dtype: An
     weights = xp.asarray(1 if weights is None else weights, dtype)
     if where is not None:
         scores, weights = xp.where(where, scores, 0), xp.where(where, weights, 0)
-    terms = weights * xp.where((weights == 0) & ~xp.isfinite(scores), 0, scores)
+    terms = weighted(scores, weights, xp)
     return xp.sum(terms, axis, dtype) / xp.sum(xp.broadcast_to(weights, terms.shape), axis, dtype)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from .._average import is_bad_weight, weighted
 from ._part import Part
 
 MOST_GROUPS = 1 << 24
@@ -21,8 +22,7 @@ def sums_of(part: Part, scores: Any) -> Sums:
     weights = groups = None
     if "weights" in part.whole:
         weights = part.per_case("weights")
-        is_bad = (weights < 0) | (weights == np.inf)
-        part.require("weights", "be finite and not negative", weights, is_bad)
+        part.require("weights", "be finite and not negative", weights, is_bad_weight(weights))
         weights = weights.astype(np.float64).reshape(-1)
     first = 0
     if "groups" in part.whole:
@@ -38,18 +38,14 @@ def sums_of(part: Part, scores: Any) -> Sums:
             return np.bincount(groups, terms)
         return np.array([part.size if terms is None else terms.sum(dtype=np.float64)])
 
-    def weighted(column: np.ndarray) -> np.ndarray:
-        if weights is None:
-            return column
-        return weights * np.where(weights == 0, 0, column)
-
     columns = (
         column
         for own in jax.tree.leaves(scores)
         for column in own.reshape(part.size, math.prod(own.shape[len(part.shape) :])).T
     )
     with np.errstate(all="ignore"):
-        totals = [total(weights), *(total(weighted(column)) for column in columns)]
+        terms = columns if weights is None else (weighted(own, weights) for own in columns)
+        totals = [total(weights), *map(total, terms)]
     return Sums(first, np.stack(totals, axis=1, dtype=np.float64))
 
 

@@ -7,8 +7,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from ..contract import InvalidCaseError, Slab, extent, own_part
-from ..forecasts import Shape, as_data
+from ...forecasts import Shape, as_data
+from .._slabs import Slab, extent, own_part
+from .._violations import InvalidCaseError
 from ._cases import Argument, Score
 from ._pages import fetched, release
 

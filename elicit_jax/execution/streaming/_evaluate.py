@@ -2,20 +2,20 @@
 
 import contextlib
 import itertools
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Any
 
 import jax
 import numpy as np
 
-from ..contract import Slab, as_mask, slabs
-from ..forecasts import Data, Shape, check_cases, common_batch_shape, shape_of
-from ..kernels import host_devices
+from ...forecasts import Data, Shape, check_cases, common_batch_shape, shape_of
+from ...kernels import host_devices, in_parallel
+from .._call import as_mask
+from .._slabs import Slab, slabs
 from ._cases import Argument, Score, as_cases, unread
 from ._means import Sums, Totals, sums_of
 from ._part import Part
-from ._pipeline import in_order, progress_bar
+from ._progress import progress_bar
 from ._results import Results, check_out
 
 _WORKING_BYTES = 32  # for each case: its score, and the float64 terms of a mean
@@ -86,8 +86,9 @@ def evaluate(
 
         devices, like = list(devices or host_devices()), None
         jobs = slabs(batch, _slab_size(whole, chunk_size, len(devices)), _axis_order(whole, batch))
-        with progress_bar(len(jobs), progress) as advance:
-            for like, sums in _on_devices(work, jobs, devices):  # noqa: B007
+        parts = _on_devices(work, jobs, devices)
+        with progress_bar(len(jobs), progress) as advance, contextlib.closing(parts):
+            for like, sums in parts:  # noqa: B007
                 if sums is not None:
                     totals.add(sums)
                 advance()
@@ -145,19 +146,14 @@ def _stored_bytes(array: np.ndarray) -> int:
     return array[tuple(slice(None if stride else 1) for stride in array.strides)].nbytes
 
 
-def _on_devices(work: Callable[[Slab], Any], jobs: list[Slab], devices: list[Any]) -> Iterator[Any]:
+def _on_devices(
+    work: Callable[[Slab], Any], jobs: list[Slab], devices: list[Any]
+) -> Generator[Any]:
     def run(job: tuple[Slab, Any]) -> Any:
         # x64 keeps float64 whole in a function that calls JAX itself.
         with jax.default_device(job[1]), jax.enable_x64(True):
             return work(job[0])
 
     placed = zip(jobs, itertools.cycle(devices))
-    if len(jobs) == 1:
-        yield from map(run, placed)
-        return
-    # One thread more than the devices reads while they compute.
-    pool = ThreadPoolExecutor(threads := len(devices) + 1)
-    try:
-        yield from in_order(lambda job: pool.submit(run, job), placed, 2 * threads)
-    finally:
-        pool.shutdown(cancel_futures=True)
+    # One thread more than the devices reads, and copies to a device, while they compute.
+    return in_parallel(run, placed, min(len(devices) + 1, len(jobs)))

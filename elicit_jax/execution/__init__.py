@@ -1,10 +1,12 @@
-"""The rules that every score follows, in one place.
+"""The rules that every score follows, and the one executor.
 
 A score is a `Formula` on floating JAX arrays. `score_cases` wraps it in the rules for types,
-shapes, precision, host data, invalid input and masks.
+shapes, precision, host data, invalid input and masks, and runs it. `evaluate` streams through that.
 """
 
 from ._average import average as average
+from ._average import is_bad_weight as is_bad_weight
+from ._average import weighted as weighted
 from ._call import apply_to_vectors as apply_to_vectors
 from ._call import as_mask as as_mask
 from ._call import check_pairing as check_pairing
@@ -32,3 +34,6 @@ from ._stand_ins import replaying as replaying
 from ._stand_ins import with_current_code as with_current_code
 from ._stand_ins import with_stand_ins as with_stand_ins
 from ._violations import InvalidCaseError as InvalidCaseError
+from .streaming._cases import property_behind as property_behind
+from .streaming._evaluate import evaluate as evaluate
+from .streaming._progress import progress_bar as progress_bar

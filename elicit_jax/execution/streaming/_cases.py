@@ -3,17 +3,26 @@
 import functools
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import jax
 import numpy as np
 
-from ..contract import Slab, extent, own_part
-from ..entropies import LogDensity
-from ..forecasts import Forecast, Shape, as_data, common_batch_shape, shape_of
-from ..properties import Property
+from ...forecasts import Forecast, LogDensity, Shape, as_data, common_batch_shape, shape_of
+from .._slabs import Slab, extent, own_part
 
 Score = Callable[[Any, Any], Any]
+
+
+@runtime_checkable
+class Property(Protocol):
+    """What the cutting needs to know of a property."""
+
+    @property
+    def report_shape(self) -> Shape: ...
+
+    @property
+    def outcome_shape(self) -> Shape: ...
 
 
 class Argument(NamedTuple):

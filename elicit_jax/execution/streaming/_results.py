@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from ..forecasts import Shape
+from ...forecasts import Shape
 from ._pages import release
 from ._part import Part
 
