@@ -8,21 +8,22 @@ import jax.numpy as jnp
 from jax.scipy.special import ndtri
 
 from ..numerics import Batch, divide
-from ..numerics.special import LOG_ROOT_TWO_PI, fold, log1mexp
+from ..numerics.special import LOG_ROOT_TWO_PI, fold, log1mexp, scaled_erfc
 from ._family import Family, Needs
 from ._location_scale import Areas, at_the_ends
 from ._per_case import Pair
 from ._symmetric import Symmetric
 
+_ROOT_HALF = math.sqrt(0.5)  # a product is faster than a quotient
 _ASYMPTOTIC = 12.0  # erfc underflows in float32 a little beyond
 
 
 def _density(z: Batch) -> Batch:
-    return jnp.exp(-z * z / 2) / math.sqrt(2 * math.pi)
+    return jnp.exp(-z * z / 2) * (2 * math.pi) ** -0.5
 
 
 def _tail(z: Batch) -> Batch:
-    return jax.lax.erfc(z / math.sqrt(2)) / 2
+    return jax.lax.erfc(z * _ROOT_HALF) / 2
 
 
 def _log_tail(z: Batch, log_density: Batch, log_factor: Any) -> Batch:
@@ -51,7 +52,7 @@ class Normal(Symmetric):
 
     @staticmethod
     def _unit_crps_slopes(z: Batch) -> Pair:
-        return jax.lax.erf(z / math.sqrt(2)), 2 * _density(z) - 1 / math.sqrt(math.pi)
+        return jax.lax.erf(z * _ROOT_HALF), 2 * _density(z) - 1 / math.sqrt(math.pi)
 
     @staticmethod
     def _unit_log_density(z: Batch) -> Batch:
@@ -67,9 +68,10 @@ class Normal(Symmetric):
 
     @staticmethod
     def _unit_areas(z: Batch) -> Areas:
-        tail, density = _tail(z), _density(z)
-        squares = tail * (2 * density - z * tail) - _tail(math.sqrt(2) * z) / math.sqrt(math.pi)
-        return tail, density - z * tail, squares
+        # One exponential serves all three, and its rounding is not magnified where they cancel.
+        density, mills = _density(z), math.sqrt(math.pi / 2) * scaled_erfc(z * _ROOT_HALF)
+        squares = mills * (2 - z * mills) - math.sqrt(math.pi) * scaled_erfc(z)
+        return density * mills, density * (1 - z * mills), density * density * squares
 
     @staticmethod
     def _unit_moments() -> tuple[float, float]:

@@ -29,6 +29,8 @@ class Register(NamedTuple):
     is_constant: bool = False
     factors: tuple[Register, ...] = ()
     """If it is a product of floats."""
+    mask: Register | None = None
+    """If it is a truth value that is also held as integers, with all bits set or none."""
 
     def __str__(self) -> str:
         return f"{self.type} {self.name}"
@@ -46,8 +48,9 @@ def scalar_type(dtype: np.dtype) -> str:
 class Code:
     """Instructions are appended in order. One that is repeated in its scope is written once."""
 
-    def __init__(self, lanes: int) -> None:
-        self.lanes, self.scratch_bytes = lanes, 0
+    def __init__(self, lanes: int, mask_bytes: int = 0) -> None:
+        """`mask_bytes` is the width of a comparison's result, if the processor has no mask type."""
+        self.lanes, self._mask_bytes, self.scratch_bytes = lanes, mask_bytes, 0
         self.work = 0.0
         """Roughly how many instructions will run."""
         self._globals: dict[str, None] = {}
@@ -123,6 +126,24 @@ class Code:
         a, b = self.alike(a, b)
         dtype = BOOL if "cmp" in opcode else a.dtype
         return self.compute(dtype, a.is_shared, f"{opcode} {a}, {b.name}")
+
+    def logic(self, opcode: str, a: Register, b: Register) -> Register:
+        """`and`, `or` or `xor`."""
+        if a.dtype != BOOL or not self._mask_bytes or (a.is_shared and b.is_shared):
+            return self.binary(opcode, a, b)
+        mask = self.binary(opcode, self._as_mask(a), self._as_mask(b))
+        return self.binary("icmp slt", mask, self.constant(0, mask.dtype))._replace(mask=mask)
+
+    def _as_mask(self, x: Register) -> Register:
+        if x.mask is not None:
+            return x.mask
+        integers, floats = (np.dtype(f"{kind}{self._mask_bytes}") for kind in "if")
+        mask = self.cast("sext", x, integers)
+        if x.is_shared:
+            return mask
+        # The fence costs nothing. It keeps LLVM from packing each operand into bytes and back.
+        fenced = self.intrinsic("arithmetic.fence", self.cast("bitcast", mask, floats))
+        return self.cast("bitcast", fenced, integers)
 
     def select(self, condition: Register, yes: Register, no: Register) -> Register:
         condition, yes, no = self.alike(condition, yes, no)

@@ -7,7 +7,7 @@ import functools
 import itertools
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import jax.numpy as jnp
@@ -15,6 +15,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array
 
+from ...numerics.special import polynomial, scaled_erfc
 from ._code import UnsupportedError
 
 # ln 2 in two parts, of which the first has so few bits that its product with an exponent is exact.
@@ -23,30 +24,15 @@ _LN2 = {
     8: (0.6931471803691238, 1.9082149292705877e-10),
 }
 
-# `(x + K) exp(x²) erfc(x)` in powers of `(x - K) / (x + K)`, for `x` from 0 until erfc underflows.
-# The coefficients are those of mpmath's `chebyfit`.
+# `erf(x) / x` as a ratio of polynomials in x², fitted for the least relative error up to the end,
+# from which erf is 1 in float32.
+_ERF_END = 3.84
 # fmt: off
-_SCALED_ERFC = {
-    4: (3, (
-        1.07400691, -0.883394458, 0.590228352, -0.310466774, 0.119527861, -0.0268348341,
-        -0.00121731153, 0.00307329184, -0.000503894893, -0.000335315893,
-    )),
-    8: (4, (
-        1.095995661000491, -0.9765487290808819, 0.7732087022652439, -0.5408538313132419,
-        0.33085158787763863, -0.17401093723986427, 0.07638151491740706, -0.026370053338290164,
-        0.006112055566134773, -0.00028095891509173886, -0.00045505211565339735,
-        0.00017681326980335002, -3.637348737745137e-06, -1.8863085065940415e-05,
-        4.699468592112536e-06, 1.4304357923514167e-06, -8.529193894784008e-07,
-        -8.588105437925384e-08, 1.28278687706342e-07, 1.0166378679837788e-08,
-        -1.5333374937020592e-08, -3.3614443598719557e-09,
-    )),
-}
+_ERF_RATIO = (
+    (1.12837914, 0.185582151, 0.050999925, 0.00342246245, 0.000229132219),
+    (1.0, 0.497800531, 0.111134762, 0.0140996341, 0.00102085013, 2.35116597e-05, -1.17407131e-07),
+)
 # fmt: on
-
-
-def polynomial(x: Array, coefficients: Sequence[Any]) -> Any:
-    """The coefficients start with the constant."""
-    return functools.reduce(lambda total, c: total * x + c, coefficients[::-1])
 
 
 def _bits(x: Array) -> Array:
@@ -99,8 +85,7 @@ def _log(x: Array, excess: Any = 0.0, terms: int = 0) -> Array:
     series = [2 / (2 * k + 3) for k in range(terms or _by_width(x, 4, 10))]
     small = s * (half_square + s * s * polynomial(s * s, series)) + (n * low_ln2 + excess)
     value = n * high_ln2 + (f - (half_square - small))
-    at_the_ends = jnp.where(x == 0, -np.inf, jnp.where(x < 0, np.nan, x))
-    return jnp.where((x > 0) & (x < np.inf), value, at_the_ends)
+    return jnp.where(x < 0, np.nan, jnp.where(x == 0, -np.inf, jnp.where(x < np.inf, value, x)))
 
 
 def _log1p(x: Array) -> Array:
@@ -116,11 +101,9 @@ def _first_half(x: Array) -> Array:
 
 def _upper_erfc(x: Array) -> Array:
     """For `x >= 0`."""
-    shift, coefficients = _SCALED_ERFC[x.dtype.itemsize]
     x = jnp.minimum(x, 30)
-    high, inverse = _first_half(x), 1 / (x + shift)  # `exp` would magnify the rounding of x²
-    scaled = inverse * polynomial((x - shift) * inverse, coefficients)
-    return _exp(-high * high, (high - x) * (high + x)) * scaled
+    high = _first_half(x)  # `exp` would magnify the rounding of x²
+    return _exp(-high * high, (high - x) * (high + x)) * scaled_erfc(x)
 
 
 def _erfc(x: Array) -> Array:
@@ -129,7 +112,11 @@ def _erfc(x: Array) -> Array:
 
 
 def _erf(x: Array) -> Array:
-    terms = range(_by_width(x, 9, 16))
+    if x.dtype == np.float32:
+        above, below = (polynomial(x * x, own) for own in _ERF_RATIO)
+        ratio = jnp.clip(x * above / below, -1, 1)
+        return jnp.where(x >= _ERF_END, 1, jnp.where(x <= -_ERF_END, -1, ratio))
+    terms = range(16)
     series = [2 / math.sqrt(math.pi) * (-1) ** k / (math.factorial(k) * (2 * k + 1)) for k in terms]
     near = x + x * polynomial(x * x, [series[0] - 1, *series[1:]])
     far = 1 - _upper_erfc(jnp.abs(x))

@@ -30,12 +30,20 @@ def _product(code: Code, a: Register, b: Register) -> Register:
 
 
 def _sum(code: Code, a: Register, b: Register) -> Register:
+    # XLA too drops a term of 0, although -0 + 0 is 0.
+    for constant, other in ((a, b), (b, a)):
+        if constant.is_constant and constant.name in ("0", "0x0000000000000000"):
+            return other
     # `1 + a b` keeps its digits near 0 only if it rounds once. XLA's does, but LLVM alone would
     # round twice wherever the product has another use.
     for constant, product in ((a, b), (b, a)):
         if constant.is_constant and product.factors:
             return code.intrinsic("fmuladd", *product.factors, constant)
     return code.binary("fadd contract" if a.dtype.kind == "f" else "add", a, b)
+
+
+def _logic(opcode: str, code: Code, a: Register, b: Register) -> Register:
+    return code.logic(opcode, a, b)
 
 
 def _comparison(name: str) -> Rule:
@@ -160,8 +168,8 @@ RULES: dict[str, Rule] = {
     "eq": _by_kind("fcmp oeq", "icmp eq"),
     "ne": _by_kind("fcmp une", "icmp ne"),
     **{name: _comparison(name) for name in ("lt", "le", "gt", "ge")},
-    **{name: _by_kind(name, name) for name in ("and", "or", "xor")},
-    "not": lambda code, x: code.binary("xor", x, code.constant(-1, x.dtype)),
+    **{name: functools.partial(_logic, name) for name in ("and", "or", "xor")},
+    "not": lambda code, x: code.logic("xor", x, code.constant(-1, x.dtype)),
     "shift_left": functools.partial(_shift, "shl"),
     "shift_right_logical": functools.partial(_shift, "lshr"),
     "shift_right_arithmetic": functools.partial(_shift, "ashr"),
@@ -180,7 +188,7 @@ COSTS |= {
     "div": 6,
     "sqrt": 8,
     "rsqrt": 14,
-    "erf": 60,
+    "erf": 30,
     "erfc": 50,
     "bessel_i0e": 80,
     "bessel_i1e": 80,

@@ -36,7 +36,7 @@ class Kernel:
     ) -> None:
         self.processor = processor or host()
         self._loaded: Loaded | None = None
-        code = Code(_lane_count(graph, layouts, self.processor))
+        code = _empty_code(graph, layouts, self.processor)
         once, per_block = _write(code, graph, layouts, self.processor)
         if code.scratch_bytes > _MOST_SCRATCH_BYTES:
             raise UnsupportedError("a case too large for the cache")
@@ -69,12 +69,13 @@ class Kernel:
         return _TYPE(self.loaded.address)
 
 
-def _lane_count(graph: Graph, layouts: Sequence[Layout], processor: Processor) -> int:
+def _empty_code(graph: Graph, layouts: Sequence[Layout], processor: Processor) -> Code:
     own = [x for x, layout in zip(graph.inputs, layouts, strict=False) if layout != "shared"]
     widest = max((x.dtype.itemsize for x in graph.outputs if x.dtype.kind == "f"), default=4)
     # A formula of scalars is one long chain of steps. Two vectors give the processor two chains.
     is_scalar = all(math.prod(x.shape) == 1 for x in own + graph.outputs)
-    return processor.vector_bytes // widest * (2 if is_scalar else 1)
+    lanes = processor.vector_bytes // widest * (2 if is_scalar else 1)
+    return Code(lanes, 0 if processor.has_mask_registers else widest)
 
 
 @functools.lru_cache(maxsize=64)

@@ -26,6 +26,10 @@ class Processor(NamedTuple):
         return "x86_64" if self.triple.startswith("x86_64") else "aarch64"
 
     @property
+    def has_mask_registers(self) -> bool:
+        return "+avx512f" in self.features
+
+    @property
     def vector_bytes(self) -> int:
         """Without AVX-512, wider vectors would not fit a sort's values into the registers."""
         return 64 if "+avx512f" in self.features else 32

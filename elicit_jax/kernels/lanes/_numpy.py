@@ -1,5 +1,6 @@
 """Calling a kernel on NumPy arrays in place. It uses none of XLA, so it works after a fork."""
 
+import ctypes
 import struct
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -41,6 +42,11 @@ class Placed(NamedTuple):
         return self if self.layout == "shared" else self._replace(array=self.array[start:stop])
 
 
+def _address(array: np.ndarray) -> int:
+    """`array.ctypes.data`, but quick: in NumPy's C API it follows the object's header."""
+    return ctypes.c_size_t.from_address(id(array) + object.__basicsize__).value
+
+
 def call(
     kernel: Kernel,
     arguments: Sequence[np.ndarray],
@@ -51,9 +57,9 @@ def call(
     """Fill the results, which are in C order and have at least one case. It releases the GIL."""
     table = []
     for argument, stride in zip(arguments, strides, strict=True):
-        table += argument.ctypes.data, stride
+        table += _address(argument), stride
     for result in results:
-        table += result.ctypes.data, 0
+        table += _address(result), 0
     scratch = np.empty(kernel.scratch_bytes + 64, np.uint8)
-    aligned = (scratch.ctypes.data + 63) // 64 * 64
+    aligned = (_address(scratch) + 63) // 64 * 64
     kernel.function(struct.pack(f"{len(table)}q", *table), 0, cases, aligned)

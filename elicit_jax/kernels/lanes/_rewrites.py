@@ -14,8 +14,8 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array
 
+from ...numerics.special import polynomial
 from ._code import UnsupportedError
-from ._elementary import polynomial
 
 _MOST_PRODUCT_WORK = 1 << 14  # multiplications; XLA's matrix products are faster beyond
 _MOST_SCATTER_WORK = 1 << 12  # entries times updates, beyond a single pass

@@ -14,8 +14,10 @@ from ._elementary import log1p_ratio as log1p_ratio
 from ._elementary import log_add as log_add
 from ._elementary import log_or_least as log_or_least
 from ._elementary import one_minus_exp as one_minus_exp
+from ._elementary import polynomial as polynomial
 from ._elementary import power_series as power_series
 from ._elementary import times_log as times_log
+from ._error_function import scaled_erfc as scaled_erfc
 from ._gamma import LOG_ROOT_TWO_PI as LOG_ROOT_TWO_PI
 from ._gamma import log_beta as log_beta
 from ._gamma import log_beta_kernel as log_beta_kernel

@@ -3,11 +3,16 @@
 import functools
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax.numpy as jnp
 from jaxtyping import Array
+
+
+def polynomial(x: Array, coefficients: Sequence[Any]) -> Any:
+    """The coefficients start with the constant."""
+    return functools.reduce(lambda total, c: total * x + c, coefficients[::-1])
 
 
 def power_series(x: Array, coefficient: Callable[[int], float], radius: float) -> Array:
@@ -16,10 +21,7 @@ def power_series(x: Array, coefficient: Callable[[int], float], radius: float) -
     count = next(
         n for n in itertools.count(3) if n * abs(coefficient(n)) * radius ** (n - 1) < negligible
     )
-    terms = [float(coefficient(n)) for n in reversed(range(count))]
-    return functools.reduce(
-        lambda total, term: total * x + term, terms[2:], terms[0] * x + terms[1]
-    )
+    return polynomial(x, [float(coefficient(n)) for n in range(count)])
 
 
 def expm1_ratio(x: Array) -> Array:
