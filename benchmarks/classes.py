@@ -81,7 +81,7 @@ def _from_probs(k: int) -> Iterator[Workload]:
             _NUMBERS // 2 // k,
             draw,
             lambda probs, labels, score=score: score(ej.Categorical(probs), labels),
-            scoringrules(lambda own, p, y, name=name: getattr(sr, name)(y + 1, p, **own)),
+            scoringrules(lambda p, y, name=name: getattr(sr, name)(y + 1, p)),
             {"jit": 2, "numpy": 2},
         )
 

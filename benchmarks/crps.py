@@ -81,12 +81,12 @@ def _off_the_plain_path(m: int) -> Iterator[Workload]:
     def with_mask(rng: np.random.Generator, n: int) -> tuple[np.ndarray, ...]:
         return *plain(rng, n), rng.random(n) < 0.7
 
-    def weighted(settings: Any, x: Any, y: Any, w: Any) -> Any:
-        return sr.crps_ensemble(y, x, ens_w=w, **settings)
+    def weighted(x: Any, y: Any, w: Any) -> Any:
+        return sr.crps_ensemble(y, x, ens_w=w)
 
-    def masked(estimator: str, settings: Any, x: Any, y: Any, mask: Any) -> Any:
+    def masked(estimator: str, x: Any, y: Any, mask: Any) -> Any:
         where = jnp.where if isinstance(x, jax.Array) else np.where
-        return where(mask, sr.crps_ensemble(y, x, estimator=estimator, **settings), 0)
+        return where(mask, sr.crps_ensemble(y, x, estimator=estimator), 0)
 
     plain = standard_normal((m,), ())
     peers = scoringrules_named("crps_ensemble", ("numba",), estimator="pwm")

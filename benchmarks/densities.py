@@ -98,7 +98,7 @@ def workloads(_rng: np.random.Generator) -> Iterator[Workload]:
         20_000,
         standard_normal((50,), ()),
         lambda members, y: ej.log_score(ej.kernel_density(ej.Ensemble(members), 0.5), y),
-        scoringrules(lambda own, x, y: sr.logs_ensemble(y, x, bw=0.5 + 0 * y, **own)),
+        scoringrules(lambda x, y: sr.logs_ensemble(y, x, bw=0.5 + 0 * y)),
     )
 
 

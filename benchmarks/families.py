@@ -100,13 +100,12 @@ def _workload(name: str, law: _Law, kind: str) -> Workload:
         levels = rng.uniform(1e-3, 0.999, n).astype(np.float32)
         return *parameters, law.build(*parameters).quantile(levels)
 
-    def peer(settings: dict[str, str], *arrays: Any) -> Any:
+    def peer(*arrays: Any) -> Any:
         *parameters, outcome = arrays
         if in_float64:
             outcome, *parameters = (own.astype(np.float64) for own in (outcome, *parameters))
-        if name == "csg0":
-            settings = {**settings, "shift": -parameters.pop()}
-        return getattr(sr, f"{kind}_{name}")(outcome, *parameters, **settings)
+        options = {"shift": -parameters.pop()} if name == "csg0" else {}
+        return getattr(sr, f"{kind}_{name}")(outcome, *parameters, **options)
 
     in_float64 = name in ("ct", "tt", "gtct")  # in float32 the peer is off by up to 3%
     has_jax = not in_float64 and (kind, name) != ("crps", "negbinom")  # that one is wrong in JAX

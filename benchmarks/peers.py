@@ -27,14 +27,12 @@ def by_hand(formula: Callable[..., Any]) -> list[Peer]:
 def scoringrules(
     call: Callable[..., Any], backends: tuple[str, ...] = BACKENDS, label: str = ""
 ) -> list[Peer]:
-    """`call(settings, *arrays)` on each backend. Version 0.12 replaced the `backend` keyword."""
+    """The call on each backend."""
 
     def on(backend: str) -> Callable[..., Any]:
         def run(*arrays: Any) -> Any:
-            if not hasattr(sr, "config_context"):
-                return call({"backend": backend}, *arrays)
             with sr.config_context(numba=backend == "numba"):
-                return call({}, *arrays)
+                return call(*arrays)
 
         return run
 
@@ -47,7 +45,7 @@ def scoringrules_named(
 ) -> list[Peer]:
     """Its function of the outcome and then the forecast."""
 
-    def call(settings: dict[str, str], forecast: Any, outcome: Any) -> Any:
-        return getattr(sr, name)(outcome, forecast, **options, **settings)
+    def call(forecast: Any, outcome: Any) -> Any:
+        return getattr(sr, name)(outcome, forecast, **options)
 
     return scoringrules(call, backends, options.get("estimator", ""))

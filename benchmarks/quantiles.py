@@ -47,13 +47,13 @@ def _parts(values: jax.Array, outcome: jax.Array) -> tuple[jax.Array, ...]:
 
 
 def workloads(_rng: np.random.Generator) -> Iterator[Workload]:
-    wis = scoringrules(lambda own, q, y: sr.crps_quantile(y, q, _levels_like(q), **own))
+    wis = scoringrules(lambda q, y: sr.crps_quantile(y, q, _levels_like(q)))
     wis += by_hand(lambda q, y: _pinball(q, y).mean(-1) * 2)
     yield _work(ej.wis, _LEVELS, wis, targets={"jit": 5, "numpy": 3}, quick=True)
     yield _work(ej.wis_parts, _LEVELS, by_hand(_parts))
-    each = scoringrules(lambda own, q, y: sr.quantile_score(y[:, None], q, _levels_like(q), **own))
+    each = scoringrules(lambda q, y: sr.quantile_score(y[:, None], q, _levels_like(q)))
     yield _work(ej.quantile_score, _LEVELS, each + by_hand(_pinball))
-    interval = scoringrules(lambda own, q, y: sr.interval_score(y, q[:, 0], q[:, 1], 0.1, **own))
+    interval = scoringrules(lambda q, y: sr.interval_score(y, q[:, 0], q[:, 1], 0.1))
     yield _work(ej.interval_score, np.array([0.05, 0.95]), interval)
 
     thresholds = np.linspace(-3, 3, 10, dtype=np.float32)

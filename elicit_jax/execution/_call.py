@@ -26,7 +26,7 @@ from ..numerics import Shape, private_copy
 from ._formula import Arguments, Formula, Program
 from ._host import run_on_host
 from ._repeats import PLAIN, remember, repeated
-from ._stand_ins import may_hold_code, with_current_code
+from ._stand_ins import is_known_without_code, with_current_code
 from ._traced import run
 
 _HOST_TYPES = (np.ndarray, float, int, bool)  # tested first, because `jax.Array` is slow to test
@@ -119,7 +119,7 @@ def _dispatch(
     tree = arguments, options
     leaves, structure = jax.tree.flatten(tree)
     on_host = is_host_call((leaves, where))
-    if not may_hold_code(tree, leaves, structure):
+    if is_known_without_code(structure) and not any(map(callable, leaves)):
         return _execute(formula, where, batch, on_host, tree)
     # These decide with which shapes and types the formula calls the code.
     events = tuple(

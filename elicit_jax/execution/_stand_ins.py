@@ -75,6 +75,10 @@ def with_current_code(call: Callable[[Any], Any], tree: Any, context: Hashable) 
     """
     sources: list[Source] = []
     leaves, structure = jax.tree.flatten(with_stand_ins(tree, sources), is_leaf=_is_stand_in)
+    given, own_structure = jax.tree.flatten(tree)
+    if not sources and not any(map(callable, given)):
+        _without_code.add(own_structure)
+        return call(tree)
     if sum(map(_is_stand_in, leaves)) > len(sources):
         return call(tree)  # a formula calls another, and passes on its own stand-ins
     if not sources:
@@ -117,21 +121,8 @@ _without_code: set[Any] = set()
 
 
 def is_known_without_code(structure: Any) -> bool:
-    """Whether `may_hold_code` has found none in a tree like this. Its leaves may still be code."""
+    """Whether `with_current_code` found none in a tree like this, whose leaves may be code."""
     return structure in _without_code
-
-
-def may_hold_code(tree: Any, leaves: list[Any], structure: Any) -> bool:
-    """Whether the tree needs `with_current_code`. It is quick for a tree that does not."""
-    if any(map(callable, leaves)):
-        return True
-    if structure not in _without_code:
-        sources: list[Source] = []
-        with_stand_ins(tree, sources)
-        if sources:
-            return True
-        _without_code.add(structure)
-    return False
 
 
 @functools.singledispatch
