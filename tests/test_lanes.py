@@ -341,6 +341,23 @@ def test_an_unknown_primitive_is_left_to_xla():
         assert_allclose(Gamma().score(ej.Categorical(convert([[0.25, 0.75]])), 0), [want], 1e-5)
 
 
+def test_a_forked_worker_tells_missing_from_invalid_data():
+    code = """
+        import multiprocessing, numpy as np, jax, elicit_jax as ej
+        def job(scale):
+            try:
+                return ej.crps(ej.Normal(np.zeros(3), np.array(scale)), np.array([1, np.nan, 2]))
+            except ValueError as error:
+                return str(error)
+        jax.jit(lambda x: x + 1)(np.ones(10**6)).block_until_ready()  # starts XLA's threads
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            missing, invalid = pool.map_async(job, [[0.0, 1, 0], [1, 1, -2.5]]).get(60)
+        np.testing.assert_array_equal(missing, [1, np.nan, 2])
+        assert invalid == "`scale` must not be negative, got -2.5 at index 2.", invalid
+    """
+    subprocess.run([sys.executable, "-c", textwrap.dedent(code)], check=True, capture_output=True)
+
+
 def test_a_forked_worker_scores_numpy_arrays():
     code = """
         import multiprocessing, numpy as np, elicit_jax as ej

@@ -11,7 +11,7 @@ import numpy as np
 from ..forecasts import Shape
 from ..kernels import THREADS, in_threads, lanes, on_cpu
 from ._formula import Inputs, Program
-from ._one_case import OneCase, one_case
+from ._one_case import OneCase, one_case, types_of
 from ._slabs import Slab, extent, slabs
 
 _JOBS_PER_THREAD = 3  # a few, in case one thread is slower
@@ -35,10 +35,7 @@ def _plan(program: Program, inputs: Inputs) -> _Plan | None:
         return None
     leaves, structure = jax.tree.flatten(inputs)
     arrays = list(map(np.asarray, leaves))
-    types = [
-        (a.shape, a.dtype, type(x) in (float, int)) for a, x in zip(arrays, leaves, strict=True)
-    ]
-    found = one_case(program, inputs, structure, tuple(types))
+    found = one_case(program, inputs, structure, types_of(leaves))
     if not found or not (n := math.prod(found.batch)):
         return None
     whole, placed = _placed(found, arrays)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array
 
 from ..kernels import lanes
@@ -18,6 +19,11 @@ LARGEST_REPEATED = 32  # numbers in a forecast that is prepared anew for each ca
 
 Type = tuple[Shape, Any, bool]
 """A shape, a dtype and whether that is weak, as a Python number's is."""
+
+
+def types_of(leaves: list[Any]) -> tuple[Type, ...]:
+    arrays = zip(map(np.asarray, leaves), leaves, strict=True)
+    return tuple([(a.shape, a.dtype, type(leaf) in (float, int)) for a, leaf in arrays])
 
 
 class OneCase(NamedTuple):
