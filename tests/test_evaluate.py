@@ -293,3 +293,12 @@ def test_two_processes_share_their_means(tmp_path, monkeypatch):
         assert own["alone"] == pytest.approx(share.mean(), rel=1e-13)
     assert "failed in process 1" in found[0]["one fails"]
     assert "`weights` must be" in found[1]["one fails"]
+
+
+@pytest.mark.parametrize("chunk_size", [None, 7])
+def test_a_function_that_stops_an_iteration_leaves_no_unwritten_result(chunk_size):
+    def exhausted(forecast, outcome):
+        return next(iter(()))
+
+    with pytest.raises(RuntimeError, match="StopIteration"):
+        ej.evaluate(exhausted, ej.Ensemble(X), Y, out=np.empty(Y.shape), chunk_size=chunk_size)

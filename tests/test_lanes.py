@@ -358,6 +358,22 @@ def test_a_forked_worker_tells_missing_from_invalid_data():
     subprocess.run([sys.executable, "-c", textwrap.dedent(code)], check=True, capture_output=True)
 
 
+def test_a_thread_that_outlives_the_main_one_still_scores():
+    code = """
+        import threading, numpy as np, elicit_jax as ej
+        from elicit_jax import crps, evaluate
+        forecast, outcome = ej.Normal(np.zeros(10**6), 0.0), np.full(10**6, 2.0)
+        def job():
+            threading.main_thread().join()
+            print(crps(forecast, outcome).mean())
+            print(evaluate(crps, forecast, outcome, mean=True, chunk_size=10**5))
+        threading.Thread(target=job).start()
+    """
+    command = [sys.executable, "-c", textwrap.dedent(code)]
+    done = subprocess.run(command, check=True, capture_output=True, text=True)
+    assert done.stdout.split() == ["2.0", "2.0"], done.stderr
+
+
 def test_a_forked_worker_scores_numpy_arrays():
     code = """
         import multiprocessing, numpy as np, elicit_jax as ej

@@ -1,10 +1,11 @@
 """The one pool of threads."""
 
 import collections
+import contextlib
 import functools
 import os
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any
 
 THREADS = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -21,7 +22,10 @@ class _Task[Result]:
     """Work for the pool. Jobs start tasks too, so waiting for a free thread could deadlock."""
 
     def __init__(self, work: Callable[[], Result]) -> None:
-        self._work, self._future = work, _pool(os.getpid()).submit(work)
+        self._work, self._future = work, Future[Result]()
+        # A pool takes no work once the main thread has ended. Then `result` does it.
+        with contextlib.suppress(RuntimeError):
+            self._future = _pool(os.getpid()).submit(work)
 
     def result(self) -> Result:
         return self._work() if self._future.cancel() else self._future.result()
@@ -53,7 +57,8 @@ def in_parallel[Job, Result](
 ) -> Generator[Result]:
     """The results in order. Once it is closed, no job is running."""
     if at_once <= 1:
-        yield from map(work, jobs)
+        for job in jobs:  # `map` would take a job's `StopIteration` for the end of the jobs
+            yield work(job)
         return
     recent: collections.deque[_Task[Result]] = collections.deque(maxlen=at_once)
 
