@@ -7,7 +7,9 @@ and take turns on the device.
 import importlib
 import multiprocessing
 import os
-from concurrent.futures import ProcessPoolExecutor
+import traceback
+from collections.abc import Iterator
+from concurrent.futures import Future, ProcessPoolExecutor
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -38,6 +40,20 @@ def _measure(group: str, name: str, plan: Plan) -> list[Row]:
     return list(measure_workload(work, plan))
 
 
+def _rows(running: dict[tuple[str, str], Future[list[Row]]]) -> Iterator[Row]:
+    """A workload that fails, as for want of memory, does not cost the others their rows."""
+    failed = []
+    for (group, name), future in running.items():
+        if (error := future.exception()) is None:
+            yield from future.result()
+        else:
+            traceback.print_exception(error)
+            failed.append(f"{group}: {name}")
+    if failed:
+        typer.echo("\n".join(["These failed, and have no rows:", *failed]), err=True)
+        raise typer.Exit(1)
+
+
 def main(
     only: Annotated[
         Texts, typer.Option(help='Run what has this text in "group: name". Repeatable.')
@@ -46,7 +62,7 @@ def main(
     out: Annotated[Path, typer.Option(help="Folder for the results.")] = Path("benchmark-results"),
     check: Annotated[bool, typer.Option("--check", help="Only look for a GPU.")] = False,
 ) -> None:
-    """Exits with 1 if results disagree, and with 2 if there is no GPU."""
+    """Exits with 1 if a workload fails or results disagree, and with 2 if there is no GPU."""
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
     device = jax.devices()[0]
     if device.platform != "gpu":
@@ -67,7 +83,10 @@ def main(
         # Shuffled, so that the largest workloads are not all in memory together.
         order = np.random.default_rng(seed).permutation(len(names))
         running = {names[i]: pool.submit(_measure, *names[i], plan) for i in order}
-        report((row for name in names for row in running[name].result()), seed, out)
+        try:
+            report(_rows({name: running[name] for name in names}), seed, out)
+        finally:
+            pool.shutdown(cancel_futures=True)  # or an interrupt would wait for every workload
 
 
 if __name__ == "__main__":

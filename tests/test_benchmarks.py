@@ -4,6 +4,7 @@ import importlib
 import inspect
 import json
 import re
+from concurrent.futures import Future
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,7 @@ from typer.testing import CliRunner
 
 import elicit_jax as ej
 from benchmarks import __main__ as runner
-from benchmarks import results, timing
+from benchmarks import gpu, results, timing
 from benchmarks.measure import Plan, measure_workload
 from benchmarks.peers import Peer
 from benchmarks.workload import Workload, standard_normal
@@ -83,3 +84,15 @@ def test_a_users_entropy_is_timed(tmp_path):
     own, huber = json.loads((tmp_path / "results.json").read_text())["rows"]
     assert (own["work"], own["call"], own["peer"], huber["peer"]) == ("Mine", "grad", None, "optax")
     assert (tmp_path / "results.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_workload_that_fails_on_a_gpu_leaves_the_others_their_rows(capsys):
+    running = {("scores", name): Future() for name in "abc"}
+    running["scores", "a"].set_result([1, 2])
+    running["scores", "b"].set_exception(MemoryError("the device is full"))
+    running["scores", "c"].set_result([3])
+    rows = []
+    with pytest.raises(typer.Exit) as stop:
+        rows.extend(gpu._rows(running))
+    assert (rows, stop.value.exit_code) == ([1, 2, 3], 1)
+    assert re.search("the device is full.*scores: b", capsys.readouterr().err, re.DOTALL)
