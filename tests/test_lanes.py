@@ -384,3 +384,8 @@ def test_a_forked_worker_scores_numpy_arrays():
             assert np.isclose(pool.apply_async(job, (3_000_000,)).get(60), want)
     """
     subprocess.run([sys.executable, "-c", textwrap.dedent(code)], check=True, capture_output=True)
+
+
+def test_a_user_s_function_sees_the_sign_of_a_zero():
+    forecast, outcome = ej.Ensemble(np.array([[-0.0], [1.0]])), np.full(2, 0.3)
+    assert_array_equal(ej.crps(forecast, outcome, chain=lambda x: jnp.copysign(1.0, x)), [2, 0])
