@@ -75,7 +75,10 @@ def _of_family(family: Family, outcome: Batch) -> Batch:
         lambda y: _slope(family, y), (outcome,), (jnp.ones_like(outcome),)
     )
     least, greatest = family._support()
-    is_outside = (log_density == -jnp.inf) & ((outcome <= least) | (outcome >= greatest))
+    # In this form, a law on the whole line need not compute its density.
+    is_beyond = jnp.isfinite(least) & (outcome <= least)
+    is_beyond |= jnp.isfinite(greatest) & (outcome >= greatest)
+    is_outside = (is_beyond & (log_density == -jnp.inf)) | jnp.isinf(outcome)
     return jnp.where(is_outside, jnp.inf, 2 * curvature + slope**2)
 
 

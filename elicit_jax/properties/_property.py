@@ -52,14 +52,14 @@ class Property(eqx.Module):
 
     def score(self, report: Data, outcome: Data, *, where: Data | None = None) -> Data:
         """A loss `[*batch]` whose expectation is least at the true value of the statistic."""
-        return self._apply(_SCORE, report, outcome, where)
+        return applied(self, _SCORE, report, outcome, where)
 
     def identify(self, report: Data, outcome: Data, *, where: Data | None = None) -> Data:
         """`V`, shaped like the report, whose expectation is 0 just at the true value.
 
         It is positive where the report is too low: for the mean it is `outcome - report`.
         """
-        return self._apply(_IDENTIFY, report, outcome, where)
+        return applied(self, _IDENTIFY, report, outcome, where)
 
     # The formulas, on batches of floating JAX arrays of one dtype.
 
@@ -77,23 +77,27 @@ class Property(eqx.Module):
         """For masked cases: a valid report that broadcasts to `like`, and an outcome."""
         return 1.0, 1.0
 
-    def _apply(self, formula: Formula, report: Data, outcome: Data, where: Data | None) -> Data:
-        if isinstance(report, Forecast) or isinstance(outcome, Forecast):
-            raise TypeError(
-                f"A property's report is a bare array. Call `{formula.name}(report, outcome)`."
-            )
-        report_shape, outcome_shape = self.report_shape, self.outcome_shape
-        check_cases(report, outcome, (len(report_shape), len(outcome_shape)), where=where)
-        if paired := axes_of(getattr(self, "entropy", None), "entropy"):
-            vectors = [axes_of(outcome, "outcome")] if None in outcome_shape else []
-            common_axes([paired, axes_of(report, "report"), *vectors])
-        if isinstance(levels := getattr(self, "levels", None), tuple):
-            check_level_order(report, levels, "report")
-        report, outcome = as_data(report, "report"), as_data(outcome, "outcome")
-        free = _checked_event_shape("report", report, report_shape, None)
-        _checked_event_shape("outcome", outcome, outcome_shape, free)
-        wrapped = Report(report, len(report_shape), len(outcome_shape), formula is _IDENTIFY)
-        return score_cases(formula, wrapped, outcome, where, self)
+
+def applied(
+    own: Property, formula: Formula, report: Data, outcome: Data, where: Data | None
+) -> Data:
+    """Not a method, because equinox is slow to bind one."""
+    if isinstance(report, Forecast) or isinstance(outcome, Forecast):
+        raise TypeError(
+            f"A property's report is a bare array. Call `{formula.name}(report, outcome)`."
+        )
+    report_shape, outcome_shape = own.report_shape, own.outcome_shape
+    check_cases(report, outcome, (len(report_shape), len(outcome_shape)), where=where)
+    if paired := axes_of(getattr(own, "entropy", None), "entropy"):
+        vectors = [axes_of(outcome, "outcome")] if None in outcome_shape else []
+        common_axes([paired, axes_of(report, "report"), *vectors])
+    if isinstance(levels := getattr(own, "levels", None), tuple):
+        check_level_order(report, levels, "report")
+    report, outcome = as_data(report, "report"), as_data(outcome, "outcome")
+    free = _checked_event_shape("report", report, report_shape, None)
+    _checked_event_shape("outcome", outcome, outcome_shape, free)
+    wrapped = Report(report, len(report_shape), len(outcome_shape), formula is _IDENTIFY)
+    return score_cases(formula, wrapped, outcome, where, own)
 
 
 def _checked_event_shape(name: str, data: Data, event: EventShape, free: int | None) -> int | None:

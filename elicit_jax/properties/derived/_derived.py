@@ -22,7 +22,7 @@ from ...execution import (
 )
 from ...forecasts import ClassForecast, Data, Requirement, as_data, shape_of
 from ...numerics import nan_gradient_where, over_batch
-from .._property import EventShape, Property, formula_of, takes_array_likes
+from .._property import EventShape, Property, applied, formula_of, takes_array_likes
 from ._level_sets import LevelSets
 from ._look_up import look_up
 from ._origin import Origin
@@ -55,11 +55,11 @@ class Derived(Property):
 
     def score(self, report: Data, outcome: Data, *, where: Data | None = None) -> Data:
         """A loss `[*batch]` whose expectation is least at the true value of the statistic."""
-        return self._apply(_SCORE, report, outcome, where)
+        return applied(self, _SCORE, report, outcome, where)
 
     def identify(self, report: Data, outcome: Data, *, where: Data | None = None) -> Data:
         """`V`: the influence of the outcome on a distribution that has this report."""
-        return self._apply(_IDENTIFY, report, outcome, where)
+        return applied(self, _IDENTIFY, report, outcome, where)
 
     def head(self, z: Data) -> Data:
         """Map any numbers `[*batch, head_size]` to valid reports, as logits on the support."""
