@@ -1,7 +1,7 @@
 """What is paid once: the import, a command's start, and compiling for new batch lengths."""
 
-import compileall
 import functools
+import os
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -16,13 +16,9 @@ from .jobs import Job
 
 
 def _python(*arguments: str) -> None:
-    subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
-
-
-def _as_installed(*_: object) -> tuple[()]:
-    """With bytecode, which an installer writes and a clone may lack."""
-    compileall.compile_dir(Path(ej.__file__).parent, quiet=1)
-    return ()
+    """The first call writes any bytecode that is missing, as an installer would have."""
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
+    subprocess.run([sys.executable, *arguments], check=True, capture_output=True, env=environment)
 
 
 def _at_many_lengths(members: np.ndarray, lengths: np.ndarray) -> None:
@@ -34,7 +30,7 @@ def _at_many_lengths(members: np.ndarray, lengths: np.ndarray) -> None:
 def jobs(scale: float) -> Iterator[Job]:
     yield Job(
         "import elicit_jax, with a score and a forecast",
-        _as_installed,
+        lambda *_: (),
         functools.partial(_python, "-c", "from elicit_jax import Ensemble, crps"),
         {"import equinox": functools.partial(_python, "-c", "import equinox")},
         target=1 / 1.3,
@@ -51,4 +47,4 @@ def jobs(scale: float) -> Iterator[Job]:
 def command(hub: Path) -> Job:
     """The first call may fill the command's cache of compiled programs; the later ones are warm."""
     run = functools.partial(_python, "-m", "elicit_jax", "score", str(hub))
-    return Job(f"elicit score {hub.name}", _as_installed, run, limit_seconds=3)
+    return Job(f"elicit score {hub.name}", lambda *_: (), run, limit_seconds=3)
