@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
 import jax
@@ -24,6 +24,11 @@ Type = tuple[Shape, Any, bool]
 def types_of(leaves: list[Any]) -> tuple[Type, ...]:
     arrays = zip(map(np.asarray, leaves), leaves, strict=True)
     return tuple([(a.shape, a.dtype, type(leaf) in (float, int)) for a, leaf in arrays])
+
+
+def case_of(function: Callable[..., list[Array]], types: tuple[Type, ...]) -> lanes.Case:
+    avals = [jax.ShapeDtypeStruct(shape, dtype, weak_type=weak) for shape, dtype, weak in types]
+    return lanes.Case(function, avals)
 
 
 class OneCase(NamedTuple):
@@ -85,5 +90,4 @@ def _traced(
         results.append(own)
         return found
 
-    avals = [jax.ShapeDtypeStruct(shape, dtype, weak_type=weak) for shape, dtype, weak in types]
-    return lanes.Case(of_leaves, avals), results[0]
+    return case_of(of_leaves, types), results[0]

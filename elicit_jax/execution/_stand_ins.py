@@ -75,9 +75,8 @@ def with_current_code(call: Callable[[Any], Any], tree: Any, context: Hashable) 
     """
     sources: list[Source] = []
     leaves, structure = jax.tree.flatten(with_stand_ins(tree, sources), is_leaf=_is_stand_in)
-    given, own_structure = jax.tree.flatten(tree)
-    if not sources and not any(map(callable, given)):
-        _without_code.add(own_structure)
+    if not sources and not any(map(callable, jax.tree.leaves(tree))):
+        _without_code.add(jax.tree.structure(tree))
         return call(tree)
     if sum(map(_is_stand_in, leaves)) > len(sources):
         return call(tree)  # a formula calls another, and passes on its own stand-ins

@@ -15,7 +15,7 @@ from ..forecasts import Data, Requirement, any_violation, shape_of
 from ..kernels import lanes
 from ..numerics import private_copy
 from ._formula import Arguments, Program
-from ._one_case import Type, types_of
+from ._one_case import Type, case_of, types_of
 from ._rules import requirements
 
 _BLOCK_SIZE = 1 << 18
@@ -89,9 +89,8 @@ class _Checks:
             self._like = jax.tree.map(jax.typeof, pairs)
             return [jnp.asarray(own, float) for own in jax.tree.leaves(pairs)]
 
-        avals = [jax.ShapeDtypeStruct(shape, dtype, weak_type=weak) for shape, dtype, weak in types]
-        self._is_violated = lanes.Case(is_violated, avals)
-        self._details = functools.cache(lambda: lanes.Case(details, avals))
+        self._is_violated = case_of(is_violated, types)
+        self._details = functools.cache(lambda: case_of(details, types))
 
     def are_violated(self, option_arrays: list[Data], arguments: Arguments, n: int) -> np.ndarray:
         """For each of `n` cases."""

@@ -101,7 +101,7 @@ def grid_weights(data: xr.DataArray, rule: Rule) -> xr.Variable | None:
 def _cell_weights(data: xr.DataArray, rule: Literal["area", "cos"]) -> xr.Variable | None:
     if rule == "area" and (name := stated_areas(data)) is not None and data[name].ndim:
         areas = masked(data[name]).variable.to_base_variable().compute().astype(np.float64)
-        if ((areas < 0) | np.isinf(areas)).any():
+        if execution.is_bad_weight(areas).any():
             raise ValueError(f"The cell areas {name!r} must be finite and not negative.")
         return areas
     latitude, longitude = _axes(data)

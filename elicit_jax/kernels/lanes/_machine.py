@@ -32,7 +32,7 @@ class Processor(NamedTuple):
     @property
     def vector_bytes(self) -> int:
         """Without AVX-512, wider vectors would not fit a sort's values into the registers."""
-        return 64 if "+avx512f" in self.features else 32
+        return 64 if self.has_mask_registers else 32
 
 
 def is_available() -> bool:

@@ -1,8 +1,8 @@
 """A hubverse folder, read a few models at a time."""
 
-import functools
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -45,15 +45,15 @@ def open_hub(hub: Path, options: Options, reader: Reader) -> Source:
     cautions = list(dict.fromkeys(f"{unread}: {public_name(path, hub)}" for path in strays))
     skipped = [_publishable(error, hub) for error in unreadable]
     landmarks = Landmarks(["value"], [*tasks.ids, TYPE, TYPE_ID])
-    read_model = functools.partial(_read_model, hub, reader, landmarks, tasks, ids_by_round)
+
+    def read_model(model: str) -> Any:
+        return _read_model(hub, reader, landmarks, tasks, ids_by_round, model, files[model])
 
     def read(models: list[str]) -> Iterator[pl.DataFrame]:
         threads, batch, size = min(THREADS, _MOST_THREADS), [], 0
         for first in range(0, len(models), threads):
             some = models[first : first + threads]
-            for found, errors, empty in in_parallel(
-                lambda m: read_model(m, files[m]), some, threads
-            ):
+            for found, errors, empty in in_parallel(read_model, some, threads):
                 skipped.extend(_publishable(error, hub) for error in errors)
                 cautions.extend(f"No forecasts in {public_name(path, hub)}" for path in empty)
                 if found is not None:
